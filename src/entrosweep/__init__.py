@@ -1,0 +1,1 @@
+"""Parameter sweeps of Bayesian and maximum-entropy solvers."""

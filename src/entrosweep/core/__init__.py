@@ -1,0 +1,1 @@
+"""What every layer shares: the model protocol, statuses, random streams and errors."""

@@ -1,0 +1,1 @@
+"""The models: they turn parameter values into solver calls."""
