@@ -15,6 +15,7 @@ from entrosweep.core.model import Array
 SEPARATORS = ("\t", ";", ",", "|", " ")
 """A space stands for any run of spaces and tabs."""
 
+_COMMENT = re.compile(r'\s*("# |#(?!N/A|NV\b|[A-Z/0]+[!?]|#{3,}[,;\t]\s*[-+\d]))')
 _BLANK = ' \t,;|"\xa0\x1a'
 
 
@@ -24,8 +25,8 @@ def decode(content: bytes) -> str:
 
 
 def is_comment(line: str) -> bool:
-    """A spreadsheet quotes a comment that holds its separator."""
-    return line.lstrip().startswith(("#", '"# '))
+    """A spreadsheet quotes a comment that holds its separator, and its #DIV/0! or #N/A is no comment."""
+    return _COMMENT.match(line) is not None
 
 
 def _reader(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
@@ -96,7 +97,7 @@ class Lines:
         return [self.text[index] for index in islice(self._rows(start), count)]
 
     def grid(self, start: int, separator: str, width: int | None) -> Grid:
-        """The cells from line `start` on. With no `width` from a header, empty columns are dropped."""
+        """The cells from line `start` on. With no `width` from a header, an empty margin is dropped."""
         indices = list(self._rows(start))
         flat: list[str] = []
         counts: list[int] = []
@@ -121,8 +122,11 @@ class Lines:
         cells[np.arange(cells.shape[1]) < widths[:, None]] = np.array(flat[:-1], dtype=object)
         grid = Grid(self.name, cells, lines, separator)
         if width is None:
-            used = [any(map(str.strip, column)) for column in cells.T]
-            return Grid(self.name, cells[:, used], lines, separator)
+            used = np.flatnonzero([any(map(str.strip, column)) for column in cells.T])
+            # Beside a single column, an empty one is as likely to be the values, lost.
+            return (
+                grid if len(used) < 2 else Grid(self.name, cells[:, used[0] : used[-1] + 1], lines, separator)
+            )
         for column in cells.T[width:]:
             if filled := [row for row, cell in enumerate(column) if cell.strip()]:
                 raise grid.error(filled[0], _miscount(widths[filled[0]], width, "the header", separator))
