@@ -1,0 +1,77 @@
+"""Networks whose loop laws are linear."""
+
+import numpy as np
+
+from entrosweep.core.model import Array, Cells
+from entrosweep.inputs.network import Network
+from entrosweep.models.network.conditions import Conditions, Evidence, Perturbations
+from entrosweep.networks.inference import Solver
+from entrosweep.networks.islands import cut_off
+from entrosweep.networks.system import ABSENT, CLOSED, Estimate, Graph, Scenarios
+
+
+def graph_of(network: Network, priors: Array, sensors: Array, pairs: Array) -> Graph:
+    tail, head = np.r_[network.tail, pairs[0]], np.r_[network.head, pairs[1]]
+    tail, head, quantity = (part.astype(np.uint32) for part in (tail, head, np.r_[priors, sensors]))
+    return Graph(len(network.node_ids), len(network.edge_ids), tail, head, quantity, len(priors))
+
+
+def out_of_reach(graph: Graph, closed: Array, cut: Array) -> Array:
+    """By scenario and quantity: it is on a closed edge or touches a node that is cut off."""
+    links = cut[:, graph.tail] | cut[:, graph.head]
+    return np.hstack([links[:, graph.flows] | closed, cut, cut, links[:, graph.edges :]])
+
+
+def side_by_side(rows: int, left: Array, right: Array | None) -> Array:
+    """The priors' columns and then the sensors', each broadcast to `rows`."""
+    split = left.shape[1]
+    joined = np.empty((rows, split + (0 if right is None else right.shape[1])))
+    joined[:, :split] = left
+    if right is not None:
+        joined[:, split:] = right
+    return joined
+
+
+class LinearNetwork:
+    shares_factors = True
+    """A scenario's replicates have the same variances."""
+
+    def __init__(self, network: Network, priors: Perturbations, sensors: Array, pairs: Array) -> None:
+        self.network, self.priors = network, priors
+        self.graph = graph_of(network, priors.quantity, sensors, pairs)
+        self.solver = Solver(self.graph)
+        self.closed = np.isinf(network.resistance)[None]
+        self.cut = cut_off(self.graph.tail, self.graph.head, priors.anchor, self.closed)
+
+    def prior_mean(self, scenarios: Cells) -> Array:
+        return np.atleast_2d(self.priors.mean)
+
+    def world(self, conditions: Conditions) -> "LinearWorld":
+        return LinearWorld(self, conditions)
+
+
+class LinearWorld:
+    def __init__(self, base: LinearNetwork, conditions: Conditions) -> None:
+        graph, network, count = base.graph, base.network, conditions.scenarios.size
+        self.solver, self.prior_variance = base.solver, conditions.variance
+        self.closed, self.cut = base.closed.repeat(count, 0), base.cut.repeat(count, 0)
+        if len(out := np.flatnonzero(conditions.outage >= 0)):
+            self.closed[out, conditions.outage[out]] = True
+            self.cut[out] = cut_off(graph.tail, graph.head, base.priors.anchor, self.closed[out])
+        self.islanded = np.asarray((self.cut & ~network.dormant).any(1))
+        self.resistance = np.empty((count, graph.edges))
+        np.multiply(conditions.factor, np.where(base.closed, 0.0, network.resistance), out=self.resistance)
+        self.offset = network.offset[None].repeat(count, 0)
+        self.unstated: Array | None = None
+        if self.closed.any() or self.cut.any():
+            lost = out_of_reach(graph, self.closed, self.cut)
+            self.resistance[lost[:, graph.flows]] = CLOSED
+            self.unstated = lost[:, graph.quantity]
+
+    def infer(self, evidence: Evidence, variances: bool = False, multipliers: int = 0) -> Estimate:
+        variance = side_by_side(len(self.resistance), self.prior_variance, evidence.sensor_variance)
+        if self.unstated is not None:
+            variance[self.unstated[:, : variance.shape[1]]] = ABSENT
+        value = side_by_side(evidence.first_cell[-1], evidence.prior_mean, evidence.readings)
+        scenarios = Scenarios(self.resistance, self.offset, variance, evidence.first_cell, value)
+        return self.solver.infer(scenarios, variances, multipliers)
