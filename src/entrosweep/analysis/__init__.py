@@ -1,0 +1,1 @@
+"""From a tree of results to answers, as plain xarray objects."""

@@ -1,0 +1,1 @@
+"""Answers as tables, figures and a page."""
