@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import traceback
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -33,3 +34,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise InputError(
             f"{purpose} needs the {extra!r} extra. Install it with: pip install 'entrosweep[{extra}]'"
         ) from error
+
+
+def described(error: BaseException) -> str:
+    """What the store keeps of a cell's error: a headline, then the traceback below the caller's frame."""
+    frames = traceback.format_tb(error.__traceback__)[1:][-20:]
+    return f"{type(error).__name__}: {str(error)[:2000]}\n{''.join(frames)}".rstrip()

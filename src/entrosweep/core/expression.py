@@ -23,7 +23,7 @@ def _equal(left: Any, right: Any) -> Any:
     """Numbers are equal within rounding, as labels are."""
     if _is_text(left) or _is_text(right):
         return left == right
-    return (left == right) | (abs(left - right) < 1e-13 * abs(right))
+    return (left == right) | (abs(left - right) < 5e-12 * abs(right))
 
 
 def _is_text(value: Any) -> bool:

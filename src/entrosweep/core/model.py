@@ -5,6 +5,7 @@ and solves flat columns of cells. It never sees blocks or stores, and a cell's r
 cell's own values alone.
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -52,6 +53,14 @@ class Variable:
     values: Array | None = None
     """Of a constant or a coordinate: numbers or text."""
 
+    def blank(self, *shape: int) -> Array:
+        """An output's array for cells that are not solved."""
+        return np.full(shape, fill_value(np.dtype(self.dtype)), self.dtype)
+
+
+def fill_value(dtype: np.dtype[Any]) -> Any:
+    return {"f": np.nan, "c": complex(np.nan, np.nan), "i": -1, "u": 0, "b": False}.get(dtype.kind, "")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -64,6 +73,11 @@ class Layout:
 
     def shape(self, output: str) -> tuple[int, ...]:
         return tuple(np.size(self.coordinates[dim].values) for dim in self.outputs[output].dims)  # type: ignore[arg-type]
+
+    @property
+    def cell_bytes(self) -> int:
+        """Uncompressed, with the status."""
+        return 1 + sum(np.dtype(v.dtype).itemsize * math.prod(self.shape(k)) for k, v in self.outputs.items())
 
 
 @dataclass(frozen=True)
@@ -103,7 +117,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class Solution:
-    """A status for each cell, and an array of shape (cells, *own shape) for each wanted output."""
+    """A status for each cell, and an array of shape (cells, *own shape) for each wanted output.
+
+    A slow model may return early with its last cells pending. It is then called again for those.
+    """
 
     status: NDArray[np.uint8]
     outputs: Mapping[str, Array]

@@ -1,0 +1,3 @@
+from entrosweep.cli import main
+
+main()

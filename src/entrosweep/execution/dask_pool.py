@@ -1,0 +1,164 @@
+"""Running tasks through a Dask client."""
+
+import contextlib
+import logging
+import pickle
+import queue
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from typing import Any
+
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+
+from entrosweep.core.digests import code_digest, digest
+from entrosweep.core.errors import InputError, RunError
+from entrosweep.execution.pools import Call, Outcome, WorkerLost
+from entrosweep.execution.workspace import Job, Workspace, unshared
+from entrosweep.store.backend import Fenced
+
+log = logging.getLogger("entrosweep")
+
+
+class _Delivery(WorkerPlugin):
+    """Brings the job to every worker once, those that join later too."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def setup(self, worker: Any) -> None:
+        self.workspace = Workspace(self.job)
+
+    def teardown(self, worker: Any) -> None:
+        self.workspace.close()
+
+
+def _workspace(worker: Any, plugin: str) -> Workspace:
+    delivery = worker.plugins.get(plugin)
+    if delivery is None:
+        raise Fenced
+    if delivery.job.code != code_digest(""):
+        raise RunError(
+            f"The worker at {worker.address} has another version of entrosweep. Install the same one."
+        )
+    workspace: Workspace = delivery.workspace
+    return workspace
+
+
+def _execute(parcel: bytes, plugin: str) -> Outcome:
+    """Expected errors are returned, so that Dask does not log them with their tracebacks."""
+    try:
+        call: Call = pickle.loads(parcel)
+        return call(_workspace(get_worker(), plugin))
+    except (InputError, RunError, OSError) as error:
+        return error
+    finally:
+        sys.stdout.flush()
+
+
+def _sees_store(plugin: str, dask_worker: Any) -> bool:
+    return _workspace(dask_worker, plugin).sees_store()
+
+
+def check_versions(client: Client) -> None:
+    def installed() -> str:  # nested, so that it travels as code to where entrosweep may be absent
+        try:
+            from entrosweep.core.digests import code_digest
+        except ImportError:
+            return "no entrosweep"
+        return code_digest("")
+
+    versions = client.get_versions()
+    machines = {"the scheduler": versions["scheduler"], **versions["workers"]}
+    for name, about in machines.items():
+        if (python := about["host"]["python"].split(".")[:2]) != list(map(str, sys.version_info[:2])):
+            raise InputError(f"{name} runs Python {'.'.join(python)}. Use one environment everywhere.")
+    for name, found in {"the scheduler": client.run_on_scheduler(installed), **client.run(installed)}.items():
+        if found != installed():
+            has = found if found == "no entrosweep" else "another version of entrosweep"
+            raise InputError(f"{name} has {has}. Install the same one there, and restart it.")
+
+
+class DaskPool:
+    def __init__(self, client: Client, job: Job, remote: bool, tend: Callable[[], None]) -> None:
+        """`tend` is called about once a second, to replace lost workers."""
+        self._client, self._job, self._tend = client, job, tend
+        # On a shared cluster users' code stays out of the workers, which other sweeps use too.
+        self._isolate = remote and (job.sweep.model.is_function or bool(job.sweep.files.modules))
+        self._remote = remote
+        self.plugin = f"entrosweep-{digest(job.lease.encode())}"
+        self._running: dict[Future, Call] = {}
+        self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._slots, self._checked, self._waiting = 0, 0.0, time.monotonic()
+
+    @property
+    def busy(self) -> int:
+        return len(self._running)
+
+    def slots(self) -> int:
+        if time.monotonic() > self._checked + (1 if self._slots else 0.02):
+            self._tend()
+            self._slots, self._checked = sum(self._client.nthreads().values()), time.monotonic()
+            if self._slots:
+                self._waiting = self._checked
+            elif self._checked > self._waiting + 10:
+                log.info("Waiting for workers.")
+                self._waiting = self._checked + 600
+        return self._slots
+
+    def submit(self, calls: Sequence[Call]) -> None:
+        if not calls:
+            return
+        sent = [replace(call, isolated=True) for call in calls] if self._isolate else list(calls)
+        keys = [f"entrosweep-{uuid.uuid4().hex}" for _ in calls]
+        parcels = [pickle.dumps(call) for call in sent]  # or Dask would search each one for futures
+        futures = self._client.map(_execute, parcels, key=keys, plugin=self.plugin)
+        for future, call in zip(futures, calls, strict=True):
+            self._running[future] = call
+            future.add_done_callback(self._ended.put)
+
+    def finished(self) -> list[tuple[Call, Outcome]]:
+        if self._client.status != "running":
+            raise RunError("The connection to the Dask scheduler is lost.")
+        futures = []
+        with contextlib.suppress(queue.Empty):
+            futures.append(self._ended.get(timeout=0.1))
+            while True:
+                futures.append(self._ended.get_nowait())
+        return [(self._running.pop(future), _outcome(future)) for future in futures]
+
+    def check_store(self) -> None:
+        if self._remote:
+            answers = self._client.run(_sees_store, self.plugin, on_error="return")
+            for address in (address for address, seen in answers.items() if seen is False):
+                raise InputError(unshared(self._job.sweep.store, f"The worker at {address}"))
+
+    def cancel(self) -> None:
+        self._client.cancel(list(self._running))
+
+
+def _outcome(future: Future) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except (KilledWorker, CancelledError) as error:
+        outcome = WorkerLost(str(error))
+    future.release()  # or a worker's death would run its finished tasks again
+    return outcome
+
+
+@contextlib.contextmanager
+def pool_on(
+    client: Client, job: Job, remote: bool, tend: Callable[[], None] = lambda: None
+) -> Iterator[DaskPool]:
+    pool = DaskPool(client, job, remote, tend)
+    client.register_plugin(_Delivery(job), name=pool.plugin)
+    try:
+        yield pool
+    finally:
+        if remote:
+            with contextlib.suppress(Exception):  # the scheduler may be what failed
+                pool.cancel()
+                client.sync(client.scheduler.unregister_worker_plugin, name=pool.plugin, callback_timeout=5)

@@ -1,0 +1,138 @@
+"""Solving a few cells before a group is made, to learn their cost and what a user's function returns."""
+
+import contextlib
+import logging
+import math
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from entrosweep.core.model import Array, Layout, Solution
+from entrosweep.execution.problems import Failure, Request, answer
+from entrosweep.execution.tasks import failed
+from entrosweep.execution.workspace import Workspace
+from entrosweep.planning.blocks import MIN_BLOCK_SECONDS, cells_per_block, unravel
+from entrosweep.planning.grid import Cases, Grid
+from entrosweep.planning.sweep import Structure
+
+_ENOUGH_SECONDS = MIN_BLOCK_SECONDS / 4
+_TIMED_CELLS = 12
+_MOST_FAILURES = 64
+_FEWEST_FAILURES = 5
+
+log = logging.getLogger("entrosweep")
+
+
+@dataclass(frozen=True)
+class Pilot:
+    layout: Layout
+    cell_seconds: float
+    solved: Sequence[tuple[Array, Solution]] = ()
+    """Positions and results to keep, so that a user's function is called once for each cell."""
+
+
+@contextlib.contextmanager
+def compile_notice() -> Iterator[None]:
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.said:
+                self.said = True
+                log.warning("Compiling the solver. This happens once, and takes under half a minute.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+def measured(grid: Grid, layout: Layout) -> Pilot:
+    """Time a built-in model on growing batches, shaped as blocks are so that their cells share work alike."""
+    from numba.core import event
+
+    size, best, calls = 1, math.inf, 0
+    while True:
+        block = grid.tiling(size).block(0)
+        positions = block.positions(np.arange(block.size))
+        positions = positions[:, ~grid.excluded(positions)]
+        if not positions.shape[1]:
+            positions = next(_scattered(grid), positions)[:, :size]
+        if not positions.shape[1] or grid.size == 1:
+            return Pilot(layout, MIN_BLOCK_SECONDS)
+        loading, start = event.TimingListener(), time.perf_counter()
+        with event.install_listener("numba:compiler_lock", loading):
+            answer(grid.sweep, Request(grid.structure, grid.cells(positions), layout))
+        seconds = time.perf_counter() - start - (loading.duration if loading.done else 0)
+        best, calls = min(best, max(seconds, 1e-6) / positions.shape[1]), calls + 1
+        fills_block = size * 8 > min(grid.size, cells_per_block(grid.size, layout.cell_bytes, 0))
+        if seconds > 1 or (calls > 1 and (seconds > _ENOUGH_SECONDS or fills_block)):
+            return Pilot(layout, best)
+        size *= 8 if calls > 1 or seconds < _ENOUGH_SECONDS else 2
+
+
+def _scattered(grid: Grid, start: int = 0) -> Iterator[Array]:
+    """Batches of positions that are not excluded, from all over the grid, each once."""
+    stride = max(1, int(grid.size * 0.618))
+    while math.gcd(stride, grid.size) > 1:
+        stride += 1
+    for first in range(0, min(grid.size, 1 << 24), 4096):
+        steps = np.arange(min(4096, grid.size - first))
+        positions = unravel(((first + start) * stride % grid.size + steps * stride) % grid.size, grid.shape)
+        positions = positions[:, ~grid.excluded(positions)]
+        if positions.shape[1]:
+            yield positions
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The pilot of a user's function. It runs as a task, since the function may crash or need the cluster."""
+
+    structure: Structure
+    cases: Cases
+    earlier_runs: int
+    """A group whose cells all failed tries other cells the next time."""
+    isolated: bool = False
+    most_failures: int = _MOST_FAILURES
+
+    def __call__(self, workspace: Workspace) -> Pilot:
+        grid = Grid.of(workspace.job.sweep, self.structure, self.cases, {})
+        layout: Layout | None = None
+        solved: list[tuple[Array, Solution]] = []
+        times: list[float] = []
+        began = time.perf_counter()
+        for positions in self._batches(grid, times):
+            request, start = Request(self.structure, grid.cells(positions), layout), time.perf_counter()
+            result = workspace.answer(request, self.isolated)
+            if isinstance(result, Failure):
+                if positions.shape[1] > 1:
+                    break
+                solved.append((positions, failed(result)))
+            else:
+                solved.append((positions, result.solution))
+                layout = layout or (result.layout if result.layout and result.layout.outputs else None)
+            spent = time.perf_counter() - began
+            if layout:
+                times.append((time.perf_counter() - start) / positions.shape[1])
+                if len(times) == _TIMED_CELLS or sum(times[1:]) > 0.1 or (times[0] > 3 and spent > 3):
+                    break
+            elif len(solved) == self.most_failures or (len(solved) >= _FEWEST_FAILURES and spent > 3):
+                break
+        warm = times[1:] or times or [MIN_BLOCK_SECONDS]
+        seconds = min(warm) if grid.sweep.model.vectorized else statistics.mean(warm)
+        return Pilot(layout or Layout({}), seconds, solved)
+
+    def _batches(self, grid: Grid, times: Sequence[float]) -> Iterator[Array]:
+        """Single cells; for a vectorized function, growing batches once a cell has succeeded."""
+        for positions in _scattered(grid, self.earlier_runs * _MOST_FAILURES):
+            while positions.shape[1]:
+                size = 2 ** (len(times) - 1) if times and grid.sweep.model.vectorized else 1
+                yield positions[:, :size]
+                positions = positions[:, size:]

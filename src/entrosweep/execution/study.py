@@ -1,0 +1,266 @@
+"""A sweep set against its store: what must be made, extended or discarded before any cell is solved."""
+
+import contextlib
+import math
+import platform
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from entrosweep.core.errors import InputError
+from entrosweep.core.model import Array, Layout, Solution
+from entrosweep.execution import changes
+from entrosweep.execution.backlog import Backlog, surveys
+from entrosweep.execution.changes import Change, Policy
+from entrosweep.execution.pilots import Pilot, Probe, compile_notice, measured
+from entrosweep.execution.problems import narrowed, prepared
+from entrosweep.execution.tasks import Receipt, merge
+from entrosweep.planning.blocks import MAX_BLOCKS, Tiling, cells_per_block, ravel
+from entrosweep.planning.grid import Grid, merged_cases
+from entrosweep.planning.labels import group_name
+from entrosweep.planning.sweep import Structure, Sweep
+from entrosweep.store import catalog
+from entrosweep.store.backend import Write, connect
+from entrosweep.store.catalog import Catalog
+from entrosweep.store.groups import STATUS, Group
+from entrosweep.store.leases import Share
+
+MAX_CELL_BYTES = 1 << 30
+_LIBRARIES = ("entrosweep", "numpy", "scipy", "numba", "dask", "distributed", "numcodecs", "zarr", "xarray")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One group of the sweep."""
+
+    name: str
+    grid: Grid
+    stored: Group | None
+    layout: Layout | None
+    """The stored one, if there is one."""
+
+
+class Study:
+    """Nothing is written before `commit`."""
+
+    def __init__(self, sweep: Sweep, policy: Policy) -> None:
+        self.sweep, self.policy, self.backend = sweep, policy, connect(sweep.store)
+        self.pilots: dict[str, Pilot] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._groups: dict[str, Group] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the store, and raise `InputError` if this sweep may not go into it."""
+        sweep, self.old = self.sweep, catalog.find(self.backend)
+        self._kept: dict[str, Group] = {}
+        if self.old:
+            changes.check_same_sweep(self.old, sweep)
+            if self.policy is not Policy.RECOMPUTE:
+                self._kept = {name: group for name, group in self.old.groups.items() if group.outputs}
+        self.cases = merged_cases(self.old.cases if self.old and self._kept else [], sweep)
+        order = next((list(group.structure) for group in self._kept.values()), [])
+        found: list[Change] = []
+        self.parts, self._groups = [], {}
+        with contextlib.nullcontext() if sweep.model.is_function else compile_notice():
+            for structure in sweep.structures():
+                ordered = {name: structure[name] for name in order if name in structure} | dict(structure)
+                self.parts.append(self._part(ordered, found))
+        if self.old and any(group.outputs for group in self.old.groups.values()):
+            found = [*changes.of_sweep(self.old, sweep), *found]
+        self.changes = list(dict.fromkeys(found))
+        changes.enforce(self.changes, self.policy, sweep)
+
+    def _part(self, structure: Structure, found: list[Change]) -> Part:
+        sweep = self.sweep
+        stored = self._kept.get(group_name(structure)) or next(
+            (group for group in self._kept.values() if group.structure == structure), None
+        )
+        name = stored.name if stored else group_name(structure)
+        if not sweep.model.is_function and name not in self._layouts:
+            with _within(sweep, name):
+                self._layouts[name] = prepared(sweep, structure).layout
+                narrowed(self._layouts[name], sweep.outputs)
+        now = self._layouts.get(name)
+        wildcards = now.wildcards if now else {}
+        labels = stored and stored.labels(self.backend)
+        layout = stored and stored.layout(self.backend)
+        if self.old and labels is not None and layout:
+            found += changes.of_outputs(self.old, layout, sweep, now)
+            if clashes := list(changes.of_labels(labels, sweep.axes)):
+                changes.enforce(clashes, self.policy, sweep)
+        if stored and set(labels or ()) != set(sweep.dimensions):
+            stored = labels = None
+        grid = Grid.of(sweep, structure, self.cases, wildcards, labels)
+        with _within(sweep, name):
+            grid.excluded(np.zeros((len(grid.shape), 1), int))  # refuses a condition that makes no sense
+        if now and not stored and name not in self.pilots:
+            self.pilots[name] = measured(grid, narrowed(now, sweep.outputs))
+        return Part(name, grid, stored, layout)
+
+    def probes(self) -> dict[str, Probe]:
+        runs = len(self.old.runs) if self.old else 0
+        new = [part for part in self.parts if not part.stored and part.name not in self.pilots]
+        return {part.name: Probe(part.grid.structure, self.cases, runs) for part in new}
+
+    def group(self, part: Part) -> Group:
+        """The group as it will be after `commit`."""
+        if part.stored and part.stored.tiling.shape == part.grid.shape:
+            return part.stored
+        if part.name not in self._groups:
+            with _within(self.sweep, part.name):
+                self._groups[part.name] = self._new_group(part)
+        return self._groups[part.name]
+
+    def _layout(self, part: Part) -> Layout:
+        layout = part.layout or self.pilots[part.name].layout
+        return narrowed(layout, self.sweep.outputs) if layout.outputs and not part.stored else layout
+
+    def _new_group(self, part: Part) -> Group:
+        grid, layout = part.grid, self._layout(part)
+        if part.stored:
+            tiling, seconds = Tiling(grid.shape, part.stored.tiling.chunks), part.stored.cell_seconds
+        else:
+            seconds = self.pilots[part.name].cell_seconds
+            tiling = grid.tiling(cells_per_block(grid.size, layout.cell_bytes, seconds))
+        if layout.cell_bytes > MAX_CELL_BYTES:
+            raise InputError(f"one cell's outputs take {layout.cell_bytes:,} bytes; the limit is 1 GiB.")
+        self._check_room(math.prod(grid.shape) * layout.cell_bytes if len(tiling) > 8 * MAX_BLOCKS else 0)
+        if len(tiling) > 8 * MAX_BLOCKS:
+            raise InputError(
+                f"it needs {len(tiling):,} blocks; the limit is {8 * MAX_BLOCKS:,}. Split the sweep."
+            )
+        coordinates = grid.coordinates()
+        _check_names([*coordinates, *layout.coordinates, *layout.constants, *layout.outputs, STATUS])
+        return Group.of(part.name, grid.structure, coordinates, tiling, layout, seconds)
+
+    def backlogs(self, share: Share, retry: bool) -> list[Backlog]:
+        unmade = {part.name for part in self.parts if not part.stored}
+        return surveys(
+            self.backend, ((self.group(part), part.grid) for part in self.parts), share, retry, unmade
+        )
+
+    def check_room(self, backlogs: Iterable[Backlog]) -> None:
+        needed = sum(backlog.cells * backlog.group.cell_bytes for backlog in backlogs)
+        if self.sweep.exclude and needed > (self.backend.free_bytes() or math.inf):
+            needed -= sum(part.grid.count_excluded() * self.group(part).cell_bytes for part in self.parts)
+        with _within(self.sweep, ""):
+            self._check_room(needed - sum(math.prod(g.tiling.shape) * g.cell_bytes for g in self._dropped()))
+
+    def _check_room(self, needed: int) -> None:
+        free = self.backend.free_bytes()
+        if free is not None and needed > free:
+            raise InputError(
+                f"its cells need {needed / 1e9:,.2f} GB, and the disk of {self.sweep.store} "
+                f"has {free / 1e9:,.2f} GB free. Keep fewer `outputs`, shorten an axis, or use another --store."
+            )
+
+    def _dropped(self) -> list[Group]:
+        return [
+            group for name, group in (self.old.groups if self.old else {}).items() if name not in self._kept
+        ]
+
+    @property
+    def is_current(self) -> bool:
+        """The store needs no change for this sweep's cells to go into it."""
+        return not self.changes and all(part.stored is self.group(part) for part in self.parts)
+
+    def discard(self, write: Write) -> Catalog:
+        """Record this run, and delete the groups that are to be made anew."""
+        run: dict[str, Any] = {
+            "started": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": _versions(),
+        }
+        if self.changes or self.policy is Policy.RECOMPUTE:
+            run |= {"action": self.policy.value, "changes": [change.what for change in self.changes]}
+        sweep, old = self.sweep, self.old
+        inputs = {**(old.inputs if old and self._kept else {}), **sweep.files.digests()}
+        runs = [*(old.runs if old else ()), run]
+        new = Catalog(
+            sweep.model.name, sweep.fingerprint, sweep.record(), inputs, self.cases, runs, self._kept
+        )
+        if old and (dropped := self._dropped()):
+            catalog.commit(write, replace(old, groups=self._kept) if self._kept else new)
+            for group in dropped:
+                catalog.clear(self.backend, group)
+        return new
+
+    def commit(self, write: Write, keep_pilots: bool) -> Receipt:
+        """Returns a receipt for the pilots' cells that it kept."""
+        kept = Receipt()
+        groups = {part.name: self.group(part) for part in self.parts}
+        new = self.discard(write)
+        for part, group in zip(self.parts, groups.values(), strict=True):
+            if group is part.stored:
+                continue
+            layout = self._layout(part)
+            if not part.stored:
+                catalog.clear(self.backend, group)
+                if keep_pilots or not group.outputs:
+                    self._keep(write, group, layout, self.pilots[part.name].solved, kept)
+            own = {} if part.stored else {**layout.coordinates, **layout.constants}
+            catalog.describe(write, group, part.grid.coordinates() | own)
+        catalog.commit(write, replace(new, groups={**new.groups, **groups}))
+        self.parts = [replace(part, stored=groups[part.name]) for part in self.parts]
+        return kept
+
+    def _keep(
+        self,
+        write: Write,
+        group: Group,
+        layout: Layout,
+        solved: Iterable[tuple[Array, Solution]],
+        kept: Receipt,
+    ) -> None:
+        by_block: Mapping[tuple[int, ...], list[tuple[Array, Solution]]] = defaultdict(list)
+        for positions, solution in solved:
+            if (
+                positions.shape[1] == 1
+            ):  # a vectorized function's batches would touch many blocks, and are cheap
+                by_block[tuple((positions[:, 0] // group.tiling.chunks).astype(int).tolist())].append(
+                    (positions, solution)
+                )
+        for index, cells in by_block.items():
+            block = group.tiling.at(index)
+            whole = group.read_block(self.backend, block, np.zeros(block.size, np.uint8))
+            for positions, solution in cells:
+                merge(
+                    whole,
+                    ravel(positions - np.array(block.start, int)[:, None], block.shape),
+                    solution,
+                    layout,
+                )
+                kept.count(solution)
+            group.write_block(write, block, whole)
+
+
+@contextlib.contextmanager
+def _within(sweep: Sweep, group: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{sweep.origin}{group and f' at {group}'}: {error}") from None
+
+
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{name!r} names two of the parameters, outputs and dimensions. Rename one.")
+        if not re.fullmatch(r"(?!\.|__|zarr\.json$)[^/\\\s\x00]{1,200}", name):
+            raise InputError(
+                f"{name!r} cannot name a stored variable. Avoid slashes, spaces and a leading . or __."
+            )
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -1,0 +1,1 @@
+"""From a sweep to groups, grids and blocks. Pure: nothing here reads or writes."""

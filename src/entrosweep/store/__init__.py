@@ -1,0 +1,1 @@
+"""The Zarr store: its layout, and writing it so that no kill or stale worker can damage it."""
