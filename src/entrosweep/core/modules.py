@@ -138,8 +138,8 @@ def _locate(name: str, root: Path) -> Path | None:
 
 
 def _is_installed(file: Path) -> bool:
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), PACKAGE]
-    return any(file.is_relative_to(library) for library in libraries)
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return any(file.is_relative_to(library) for library in [*libraries, str(PACKAGE)])
 
 
 def _is_taken(name: str) -> bool:

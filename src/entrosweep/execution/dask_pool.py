@@ -71,7 +71,7 @@ def check_versions(client: Client) -> None:
             return "no entrosweep"
         return code_digest("")
 
-    versions = client.get_versions()
+    versions: Any = client.get_versions()
     machines = {"the scheduler": versions["scheduler"], **versions["workers"]}
     for name, about in machines.items():
         if (python := about["host"]["python"].split(".")[:2]) != list(map(str, sys.version_info[:2])):
@@ -90,8 +90,8 @@ class DaskPool:
         self._isolate = remote and (job.sweep.model.is_function or bool(job.sweep.files.modules))
         self._remote = remote
         self.plugin = f"entrosweep-{digest(job.lease.encode())}"
-        self._running: dict[Future, Call] = {}
-        self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._running: dict[Future[Any], Call] = {}
+        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._slots, self._checked, self._waiting = 0, 0.0, time.monotonic()
 
     @property
@@ -140,7 +140,7 @@ class DaskPool:
         self._client.cancel(list(self._running))
 
 
-def _outcome(future: Future) -> Outcome:
+def _outcome(future: Future[Any]) -> Outcome:
     try:
         outcome: Outcome = future.result()
     except (KilledWorker, CancelledError) as error:
@@ -161,4 +161,4 @@ def pool_on(
         if remote:
             with contextlib.suppress(Exception):  # the scheduler may be what failed
                 pool.cancel()
-                client.sync(client.scheduler.unregister_worker_plugin, name=pool.plugin, callback_timeout=5)
+                client.unregister_worker_plugin(pool.plugin)

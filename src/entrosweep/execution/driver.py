@@ -57,7 +57,8 @@ def _room(pool: Pool) -> int:
 
 def run_probes(pool: Pool, probes: Mapping[str, Probe], isolated: bool) -> dict[str, Pilot]:
     names = {repr(probe.structure): name for name, probe in probes.items()}
-    calls, pilots = _Retries(), {}
+    calls = _Retries()
+    pilots: dict[str, Pilot] = {}
     calls.waiting.extend(replace(probe, isolated=isolated) for probe in probes.values())
     while len(pilots) < len(probes):
         pool.submit(calls.take(_room(pool)))

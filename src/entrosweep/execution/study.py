@@ -24,7 +24,7 @@ from entrosweep.execution.tasks import Receipt, merge
 from entrosweep.planning.blocks import MAX_BLOCKS, Tiling, cells_per_block, ravel
 from entrosweep.planning.grid import Grid, merged_cases
 from entrosweep.planning.labels import group_name
-from entrosweep.planning.sweep import Structure, Sweep
+from entrosweep.planning.sweep import Structure, Sweep, structure_key
 from entrosweep.store import catalog
 from entrosweep.store.backend import Write, connect
 from entrosweep.store.catalog import Catalog
@@ -65,38 +65,32 @@ class Study:
             if self.policy is not Policy.RECOMPUTE:
                 self._kept = {name: group for name, group in self.old.groups.items() if group.outputs}
         self.cases = merged_cases(self.old.cases if self.old and self._kept else [], sweep)
+        by_structure = {structure_key(group.structure): group for group in self._kept.values()}
         order = next((list(group.structure) for group in self._kept.values()), [])
         found: list[Change] = []
         self.parts, self._groups = [], {}
         with contextlib.nullcontext() if sweep.model.is_function else compile_notice():
             for structure in sweep.structures():
                 ordered = {name: structure[name] for name in order if name in structure} | dict(structure)
-                self.parts.append(self._part(ordered, found))
+                self.parts.append(self._part(ordered, by_structure.get(structure_key(structure)), found))
         if self.old and any(group.outputs for group in self.old.groups.values()):
             found = [*changes.of_sweep(self.old, sweep), *found]
         self.changes = list(dict.fromkeys(found))
         changes.enforce(self.changes, self.policy, sweep)
 
-    def _part(self, structure: Structure, found: list[Change]) -> Part:
-        sweep = self.sweep
-        stored = self._kept.get(group_name(structure)) or next(
-            (group for group in self._kept.values() if group.structure == structure), None
-        )
-        name = stored.name if stored else group_name(structure)
+    def _part(self, structure: Structure, stored: Group | None, found: list[Change]) -> Part:
+        sweep, name = self.sweep, stored.name if stored else group_name(structure)
         if not sweep.model.is_function and name not in self._layouts:
             with _within(sweep, name):
                 self._layouts[name] = prepared(sweep, structure).layout
                 narrowed(self._layouts[name], sweep.outputs)
         now = self._layouts.get(name)
         wildcards = now.wildcards if now else {}
-        labels = stored and stored.labels(self.backend)
-        layout = stored and stored.layout(self.backend)
-        if self.old and labels is not None and layout:
+        labels, layout = None, None
+        if self.old and stored:
+            labels, layout = stored.labels(self.backend), stored.layout(self.backend)
             found += changes.of_outputs(self.old, layout, sweep, now)
-            if clashes := list(changes.of_labels(labels, sweep.axes)):
-                changes.enforce(clashes, self.policy, sweep)
-        if stored and set(labels or ()) != set(sweep.dimensions):
-            stored = labels = None
+            changes.enforce(list(changes.of_labels(labels, sweep.axes)), self.policy, sweep)
         grid = Grid.of(sweep, structure, self.cases, wildcards, labels)
         with _within(sweep, name):
             grid.excluded(np.zeros((len(grid.shape), 1), int))  # refuses a condition that makes no sense
@@ -158,7 +152,7 @@ class Study:
         if free is not None and needed > free:
             raise InputError(
                 f"its cells need {needed / 1e9:,.2f} GB, and the disk of {self.sweep.store} "
-                f"has {free / 1e9:,.2f} GB free. Keep fewer `outputs`, shorten an axis, or use another --store."
+                f"has {free / 1e9:,.2f} GB free. Keep fewer `outputs`, shorten an axis, or use another store."
             )
 
     def _dropped(self) -> list[Group]:

@@ -10,7 +10,7 @@ from entrosweep.core.model import Layout
 from entrosweep.execution.isolation import Child
 from entrosweep.execution.problems import Answer, Failure, Request, answer, release
 from entrosweep.planning.grid import Grid
-from entrosweep.planning.sweep import Sweep
+from entrosweep.planning.sweep import Sweep, structure_key
 from entrosweep.store import catalog
 from entrosweep.store.backend import HOLDER, Backend, connect
 from entrosweep.store.groups import Group
@@ -58,8 +58,8 @@ class Workspace:
 
     def grids(self) -> list[tuple[Group, Grid]]:
         """The sweep's groups, in its order."""
-        groups = {frozenset(group.structure.items()): group for group in self._catalog.groups.values()}
-        ordered = (groups[frozenset(structure.items())] for structure in self.job.sweep.structures())
+        groups = {structure_key(group.structure): group for group in self._catalog.groups.values()}
+        ordered = (groups[structure_key(structure)] for structure in self.job.sweep.structures())
         return [(group, self._grid(group)) for group in ordered]
 
     def answer(self, request: Request, isolated: bool) -> Answer | Failure:

@@ -34,7 +34,7 @@ class Block:
 
     def positions(self, rows: Array) -> Array:
         """Where its rows lie in the group: an array of dimensions by rows."""
-        return unravel(rows, self.shape) + np.array(self.start, int)[:, None]
+        return np.asarray(unravel(rows, self.shape) + np.array(self.start, int)[:, None])
 
 
 @dataclass(frozen=True)

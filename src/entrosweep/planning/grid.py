@@ -11,7 +11,7 @@ import numpy as np
 from entrosweep.core.model import Array, Cells, Variable
 from entrosweep.planning.blocks import MAX_BLOCK_CELLS, Block, Tiling, chunk_shape
 from entrosweep.planning.labels import extended
-from entrosweep.planning.sweep import Structure, Sweep
+from entrosweep.planning.sweep import Structure, Sweep, structure_key
 
 Cases = Sequence[Mapping[str, Any]]
 """Every case that a store has seen. A case's label is its place in this list."""
@@ -23,12 +23,8 @@ DESIGN_DIMENSIONS = {
 }
 
 
-def case_key(case: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
-    return frozenset(case.items())
-
-
 def merged_cases(known: Cases, sweep: Sweep) -> Cases:
-    return list({case_key(case): case for case in [*known, *sweep.cases]}.values())
+    return list({structure_key(case): case for case in [*known, *sweep.cases]}.values())
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,8 @@ class Grid:
         for name in [name for name, labels in own.items() if not len(labels)]:
             own[name] = stored[name] if stored and name not in wildcards else np.sort(wildcards[name])
         if sweep.cases:
-            numbers = {case_key(case): number for number, case in enumerate(cases)}
-            own["case"] = np.sort([numbers[case_key(case)] for case in sweep.cases_of(structure)])
+            numbers = {structure_key(case): number for number, case in enumerate(cases)}
+            own["case"] = np.sort([numbers[structure_key(case)] for case in sweep.cases_of(structure)])
         if sweep.sample:
             own |= sweep.sample.dimensions
         merged = {name: extended(labels, own[name]) for name, labels in (stored or own).items()}

@@ -18,6 +18,11 @@ Structure = Mapping[str, Any]
 """The values of the swept structural parameters, which identify a group."""
 
 
+def structure_key(values: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+    """Identifies a group, or a case, whatever the order of its parameters."""
+    return frozenset(values.items())
+
+
 @dataclass(frozen=True)
 class ModelSource:
     """Enough to load the model in any process."""
@@ -74,11 +79,6 @@ class Sweep:
     @property
     def structural(self) -> list[str]:
         return [name for name, parameter in self.swept.items() if parameter.structural]
-
-    @property
-    def dimensions(self) -> list[str]:
-        axes = [name for name in self.axes if not self.swept[name].structural]
-        return [*axes, *["case"] * bool(self.cases), *(self.sample.dimensions if self.sample else ())]
 
     def structures(self) -> list[Structure]:
         crossed = {name: self.axes[name].tolist() for name in self.structural if name in self.axes}

@@ -15,9 +15,9 @@ from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.expression import Condition
 from entrosweep.core.files import Files
 from entrosweep.core.model import Model, Parameter
-from entrosweep.planning.grid import DESIGN_DIMENSIONS, case_key
+from entrosweep.planning.grid import DESIGN_DIMENSIONS
 from entrosweep.planning.sample import Sample
-from entrosweep.planning.sweep import ModelSource, Queue, Sweep
+from entrosweep.planning.sweep import ModelSource, Queue, Sweep, structure_key
 from entrosweep.spec.schema import ClusterTable, SweepFile
 from entrosweep.spec.tables import at, parsed
 from entrosweep.spec.values import axis_labels, checked, column, fixed_value, parameter_named, plain
@@ -133,7 +133,7 @@ def _resolve(content: dict[str, Any], origin: str, files: Files, stem: str, stor
         outputs=(file.outputs and tuple(dict.fromkeys(file.outputs))) or None,
         store=_beside(os.fspath(store), Path.cwd()),
         timeout=file.timeout,
-        queue=file.cluster and _queue(file.cluster),
+        queue=_queue(file.cluster) if file.cluster else None,
     )
     _check_size(sweep)
     if own:
@@ -173,7 +173,7 @@ def _cases(columns: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
         raise InputError(f"cases: the lists must be equally long, but {lengths}.")
     rows = zip(*(values.tolist() for values in columns.values()), strict=True)
     cases = tuple(dict(zip(columns, row, strict=True)) for row in rows)
-    for case, count in Counter(map(case_key, cases)).most_common(1):
+    for case, count in Counter(map(structure_key, cases)).most_common(1):
         if count > 1:
             raise InputError(f"cases: {dict(sorted(case))} comes twice. For repeats, add a `replicate` axis.")
     return cases
@@ -212,7 +212,9 @@ def _queue(table: ClusterTable) -> Queue:
         raise InputError(
             f"cluster.walltime is {table.walltime!r}. Give at least a minute, as hours:minutes:seconds."
         )
-    return Queue(**table.model_dump() | {"walltime": walltime, "setup": tuple(table.setup)})
+    return Queue(
+        **table.model_dump(exclude={"walltime", "setup"}), walltime=walltime, setup=tuple(table.setup)
+    )
 
 
 def _check_size(sweep: Sweep) -> None:

@@ -117,7 +117,7 @@ def _counted(parameter: Parameter, count: int) -> Array:
 
 
 def _spaced(spacing: Range) -> list[float]:
-    first, last = spacing.log or spacing.linear or ()
+    first, last = spacing.log or spacing.linear or []
     if spacing.n is None:
         return labels.per_decade(first, last, spacing.per_decade or 1)
     return (labels.logarithmic if spacing.log else labels.linear)(first, last, spacing.n)

@@ -18,7 +18,7 @@ def _sorted(dataset: xr.Dataset, dims: tuple[str, ...]) -> xr.Dataset:
 def open_tree(url: str, chunks: Any) -> xr.DataTree:
     backend = connect(url)
     groups = catalog.read(backend).groups
-    options = {"storage_options": {"use_listings_cache": False}} if "://" in url else {}
+    options: dict[str, Any] = {"storage_options": {"use_listings_cache": False}} if "://" in url else {}
     nodes = xr.open_groups(backend.url, engine="zarr", chunks=chunks, consolidated=True, **options)
     ordered = sorted(groups.values(), key=lambda group: tuple(group.structure.values()))
     return xr.DataTree.from_dict(

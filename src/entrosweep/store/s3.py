@@ -80,7 +80,7 @@ class S3Backend:
             while batch := list(itertools.islice(remaining, 4 * _CONNECTIONS)):
                 yield from pool.map(self.get, batch)
 
-    def _list(self, folder: str, **arguments: str) -> Iterator[str]:
+    def _list(self, folder: str, **arguments: Any) -> Iterator[str]:
         prefix = self._prefix + (folder and f"{folder}/")
         while True:
             page = self._call("list_objects_v2", Prefix=prefix, **arguments)
