@@ -1,6 +1,7 @@
 """Kill workers and drivers at random moments while a sweep runs and grows, and check the store each time.
 
-At the end the store must equal that of an undisturbed run. Usage: python scripts/soak.py [--kills N] [--seed S]
+At the end the store must equal that of an undisturbed run.
+Usage: python scripts/soak.py [--kills N] [--seed S]
 """
 
 import argparse

@@ -129,7 +129,7 @@ def test_a_frozen_worker_from_before_an_extension_cannot_damage_the_store(here):
 
 
 def test_a_write_that_fails_ends_the_run_clearly_and_loses_nothing(here):
-    sweep = 'model = "moments"\noutputs = ["x_hat"]\n[fixed]\nnoise = 1e-5\nbeta = 1e-3\n[axes]\nreplicate = 3000\n'
+    sweep = 'model = "moments"\n[fixed]\nnoise = 1e-5\nbeta = 1e-3\n[axes]\nreplicate = 3000\n'
     Path("sweep.toml").write_text(sweep)
     entrosweep.solve("moments", noise=1e-5, beta=1e-3)
     failed = command(

@@ -64,18 +64,19 @@ def test_a_detached_sweep_goes_on_can_be_stopped_and_outlives_its_drivers_worker
     until(studies.reached)
     assert "Stopped process" in command("stop", "store").stdout
     assert counts("store")["pending"]
+    studies.make(a=40, pause=0.004)
     command(*detach)
     [holder] = entrosweep.status("store")["running"]
     os.kill(int(holder.split()[1]), signal.SIGKILL)
-    until(lambda: entrosweep.status("store")["running"] not in ([], [holder]))
     hold.unlink()
+    until(lambda: entrosweep.status("store")["running"] not in ([], [holder]))
     assert "pending" not in command("status", "store", "--watch").stdout
     studies.check("store")
 
 
 def test_a_worker_with_another_entrosweep_is_refused_before_any_work(here):
     shutil.copytree(REPOSITORY / "src/entrosweep", "other/entrosweep")
-    write("other/entrosweep/extra.py", "")
+    write("other/entrosweep/extra.py", "NEWER = True")
     with (
         servers.dask_scheduler(here) as file,
         servers.dask_workers(file, 1, env=os.environ | {"PYTHONPATH": str(here / "other")}),

@@ -84,7 +84,7 @@ def snapshot(folder):
 
 
 def assert_same_results(first, second, tolerance=0):
-    """As in the solvers' accuracy, a difference is measured against the largest value of its cell's vector."""
+    """As for the solvers' accuracy, a difference is relative to the largest value of the cell's vector."""
     trees = [entrosweep.open(store, chunks=None) for store in (first, second)]
     assert trees[0].groups == trees[1].groups
     for group in trees[0].groups:

@@ -63,6 +63,10 @@ def _sees_store(plugin: str, dask_worker: Any) -> bool:
     return _workspace(dask_worker, plugin).sees_store()
 
 
+def _plugins(dask_scheduler: Any) -> list[str]:
+    return list(dask_scheduler.worker_plugins)
+
+
 def check_versions(client: Client) -> None:
     def installed() -> str:  # nested, so that it travels as code to where entrosweep may be absent
         try:
@@ -89,7 +93,8 @@ class DaskPool:
         # On a shared cluster users' code stays out of the workers, which other sweeps use too.
         self._isolate = remote and (job.sweep.model.is_function or bool(job.sweep.files.modules))
         self._remote = remote
-        self.plugin = f"entrosweep-{digest(job.lease.encode())}"
+        self._family = f"entrosweep-{digest(f'{job.sweep.store} {job.share.index}'.encode())}"
+        self.plugin = f"{self._family}-{digest(job.lease.encode())}"
         self._running: dict[Future[Any], Call] = {}
         self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._slots, self._checked, self._waiting = 0, 0.0, time.monotonic()
@@ -135,6 +140,9 @@ class DaskPool:
             answers = self._client.run(_sees_store, self.plugin, on_error="return")
             for address in (address for address, seen in answers.items() if seen is False):
                 raise InputError(unshared(self._job.sweep.store, f"The worker at {address}"))
+            for plugin in self._client.run_on_scheduler(_plugins):
+                if plugin.startswith(self._family) and plugin != self.plugin:  # a killed driver left it
+                    self._client.unregister_worker_plugin(plugin)
 
     def cancel(self) -> None:
         self._client.cancel(list(self._running))

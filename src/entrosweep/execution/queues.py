@@ -23,7 +23,7 @@ _KINDS = {  # the cluster class, the command that submits, and the one that prin
     "sge": ("SGECluster", "qsub", ["qstat", "-j"]),
     "lsf": ("LSFCluster", "bsub", ["bjobs", "-noheader", "-r", "-p", "-s"]),
 }
-_POLL_SECONDS = 5.0
+_POLL_SECONDS = 1.0
 _MOST_STILLBORN = 3
 
 log = logging.getLogger("entrosweep")
@@ -104,13 +104,22 @@ class _Keeper:
             cluster.sync(cluster._correct_state)
         except RuntimeError as error:
             raise RunError(f"The queue refused a job: {error}") from None
-        self._next = time.monotonic() + _POLL_SECONDS * (1 + len(cluster.workers) / 50)
+        self._next = time.monotonic() + _POLL_SECONDS * (1 + len(cluster.workers) / 4)
 
     def _is_queued(self, job_id: str) -> bool:
         listed = subprocess.run(
             [*_KINDS[self._queue.kind][2], job_id], capture_output=True, text=True, check=False
         )
         return job_id in listed.stdout
+
+
+@contextlib.contextmanager
+def _closing(cluster: Any) -> Iterator[Any]:
+    try:
+        yield cluster
+    finally:
+        with contextlib.suppress(AssertionError):  # Dask's last check trips over a job that the queue refused
+            cluster.close()
 
 
 @contextlib.contextmanager
@@ -124,7 +133,7 @@ def queue_pool(queue: Queue, job: Job) -> Iterator[Pool]:
     logs.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="keys-", dir=logs) as keys,  # only its owner can read it
-        getattr(jobqueue, _KINDS[queue.kind][0])(**cluster_options(queue, logs, keys)) as cluster,
+        _closing(getattr(jobqueue, _KINDS[queue.kind][0])(**cluster_options(queue, logs, keys))) as cluster,
         Client(cluster, set_as_default=False) as client,
         pool_on(client, job, remote=True, tend=_Keeper(cluster, queue, logs)) as pool,
     ):

@@ -110,6 +110,7 @@ def resume(job: Job, pool: Pool) -> None:
     """Drive a job whose store was made ready by `run`. It loads no model, so it can run on a worker."""
     workspace = Workspace(job)
     with explaining(job.sweep.store), leases.held(workspace.backend, job.share, job.lease) as stop:
+        pool.check_store()
         backlogs = surveys(workspace.backend, workspace.grids(), job.share, job.retry)
         untried = all(set(backlog.counts) <= {Status.PENDING.word} for backlog in backlogs)
         _drive(job, pool, backlogs, stop, lambda done, total: None, wary=untried)

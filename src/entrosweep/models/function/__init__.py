@@ -20,7 +20,12 @@ def function_model(source: ModelSource, files: Files) -> Model:
         function = files.function(source.name)
     else:
         files.modules.activate()
-        function = pickle.loads(source.pickled)
+        try:
+            function = pickle.loads(source.pickled)
+        except (AttributeError, ImportError) as error:
+            raise InputError(
+                f"A worker cannot rebuild {source.name}: {error}. Define it in a module."
+            ) from None
     try:
         arguments = inspect.signature(function).parameters.values()
     except ValueError:

@@ -1,60 +1,115 @@
 """A callable passed from Python, such as one defined in a notebook: how it travels, and its fingerprint."""
 
-import io
-from collections.abc import Callable
+import dis
+import hashlib
+import sys
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
-from entrosweep.core.digests import digest
 from entrosweep.core.errors import InputError
 from entrosweep.core.modules import Modules
 from entrosweep.planning.sweep import ModelSource
 
+_INCIDENTAL = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__doc__", "_abc_impl")
 
-class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles the code and all that it refers to, without what differs from one process to the next."""
 
-    def __init__(self, file: io.BytesIO, modules: Modules) -> None:
-        super().__init__(file)
+class _Fingerprint:
+    """A digest of code and of all that it refers to.
+
+    A pickle's digest would not do: it holds file names, line numbers, random ids and the order of sets.
+    """
+
+    def __init__(self, modules: Modules) -> None:
         self._modules = modules
+        self._open: list[int] = []
+        self._known: dict[int, tuple[Any, bytes]] = {}
 
-    def persistent_id(self, value: Any) -> str | None:
-        """Keeps the pickle free of the order of sets, and of which equal strings are one object."""
-        if isinstance(value, set | frozenset):
-            return repr(sorted(map(repr, value)))
-        return value if type(value) is str else None
+    def of(self, value: Any) -> bytes:
+        if type(value) in (str, int, float, complex, bool, type(None)):
+            return f"{value!r},".encode()
+        if isinstance(value, bytes):
+            return hashlib.sha256(value).digest()
+        if id(value) in self._open:
+            return b"cycle"
+        if id(value) not in self._known:
+            self._open.append(id(value))
+            parts = [self.of(part) for part in self._parts(value)]
+            content = b"".join(sorted(parts) if isinstance(value, set | frozenset) else parts)
+            self._known[self._open.pop()] = (
+                value,
+                hashlib.sha256(type(value).__name__.encode() + content).digest(),
+            )
+        return self._known[id(value)][1]
 
-    def reducer_override(self, value: Any) -> Any:
+    def _parts(self, value: Any) -> Any:
+        if type(value) in (list, tuple, set, frozenset):
+            return value
+        if type(value) is dict:
+            return value.items()
         if isinstance(value, CodeType):
-            return tuple, ((value.co_code, value.co_consts, value.co_names, value.co_varnames),)
+            return value.co_code, value.co_consts, value.co_names, value.co_varnames
         if isinstance(value, ModuleType):
             self._modules.adopt(value.__name__)
-        elif isinstance(value, FunctionType | type) and value.__module__ != "__main__":
+            return [value.__name__]
+        if isinstance(value, FunctionType | type) and _is_importable(value):
             self._modules.adopt(value.__module__)
-        reduced = super().reducer_override(value)
-        if reduced is NotImplemented or not isinstance(value, FunctionType | type):
-            return reduced
-        if isinstance(value, type):  # cloudpickle tags a class with a random id
-            state = {k: v for k, v in reduced[2][0].items() if k not in ("__firstlineno__", "__slotnames__")}
-            return list, ((value.__name__, value.__bases__),), None, iter([state])
-        state = reduced[2][1]
-        parts = [
-            sorted(state["__globals__"].items()),
-            *(state[f"__{k}__"] for k in ("closure", "defaults", "kwdefaults")),
-        ]
-        return list, ((value.__code__,),), None, iter(parts)
+            return value.__module__, value.__qualname__
+        if isinstance(value, FunctionType):
+            used = {name: value.__globals__.get(name) for name in sorted(_global_names(value.__code__))}
+            return (
+                value.__code__,
+                used,
+                value.__closure__,
+                value.__defaults__,
+                value.__kwdefaults__,
+                vars(value),
+            )
+        if isinstance(value, type):
+            return (
+                value.__name__,
+                value.__bases__,
+                {k: v for k, v in vars(value).items() if k not in _INCIDENTAL},
+            )
+        if value is np.random.random.__self__:  # type: ignore[attr-defined]  # SciPy's distributions hold it
+            return []
+        if hasattr(value, "py_func"):  # a numba function, whose pickle has a random id
+            return [value.py_func]
+        reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(reduced, str):  # it travels by name, as a function under `lru_cache` does
+            self._modules.adopt(getattr(value, "__module__", ""))
+            return reduced, getattr(value, "__wrapped__", None)
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _is_importable(value: Any) -> bool:
+    """Such a function or class travels by name, so it is its module's source that counts."""
+    if value.__module__ == "builtins":
+        return True
+    found: Any = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _global_names(code: CodeType) -> set[str]:
+    names = {
+        step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    }
+    return names.union(*(_global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def packed(function: Callable[..., Any], vectorized: bool, modules: Modules) -> tuple[ModelSource, str]:
-    """The callable as a model source, and a digest of its code and of the values that it closes over."""
+    """The callable as a model source, and its fingerprint."""
     named = getattr(function, "func", function)
     name = f"{getattr(named, '__module__', '')}:{getattr(named, '__name__', type(named).__name__)}"
-    file = io.BytesIO()
     try:
-        pickled = cloudpickle.dumps(function)
-        _Fingerprinter(file, modules).dump(function)
+        return ModelSource(name, vectorized, cloudpickle.dumps(function)), _Fingerprint(modules).of(
+            function
+        ).hex()[:16]
     except Exception as error:
         raise InputError(f"{name} cannot be sent to the workers: {error}. Define it in a module.") from None
-    return ModelSource(name, vectorized, pickled), digest(file.getvalue())
