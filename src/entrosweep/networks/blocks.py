@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from entrosweep.networks.compiling import fused_part
-from entrosweep.networks.system import Floats, Indices
+from entrosweep.networks.system import Flags, Floats, Indices
 
 Block = tuple[float, float, float, float]
 ZERO = (0.0, 0.0, 0.0, 0.0)
@@ -42,10 +42,22 @@ def _less(z: Block, x: Block, y: Block) -> Block:
 
 
 @fused_part
-def factorise(start: Indices, row: Indices, diagonal: Floats, lower: Floats) -> None:
-    """Replace the matrix by the inverse of D and by L."""
+def factorise(start: Indices, row: Indices, free: Flags, diagonal: Floats, lower: Floats) -> None:
+    """Replace the matrix by the inverse of D and by L.
+
+    On entry, a and c of a diagonal block are its two rows' sums over the first columns of all `free` places.
+    A pivot is recovered from these sums (after Grassmann, Taksar and Heyman), so that a stiff edge, which
+    adds much to two diagonals and later takes it away, leaves no rounding behind. The first row of a place
+    that is not free has only the entries a and b, and they stand for themselves.
+    """
     for j in range(len(diagonal)):
-        a, _, b, d = _get(diagonal, j)
+        first_sum, _, second_sum, d = _get(diagonal, j)
+        a, b = first_sum, second_sum
+        if free[j]:
+            for p in range(start[j], start[j + 1]):
+                a, b = a - lower[p, 0], b - lower[p, 1]
+        else:
+            b, first_sum = diagonal[j, 1], 0.0
         scale = 1.0 / (a * d - b * b)
         _put(diagonal, j, (d * scale, -b * scale, -b * scale, a * scale))
         negated = (-d * scale, b * scale, b * scale, -a * scale)
@@ -54,7 +66,9 @@ def factorise(start: Indices, row: Indices, diagonal: Floats, lower: Floats) -> 
             multiplier = _less(ZERO, entry, negated)
             _put(lower, p, multiplier)
             across = _transposed(multiplier)
-            _put(diagonal, k, _less(_get(diagonal, k), entry, across))
+            diagonal[k, 0] -= multiplier[0] * first_sum + multiplier[1] * second_sum
+            diagonal[k, 2] -= multiplier[2] * first_sum + multiplier[3] * second_sum
+            diagonal[k, 3] -= multiplier[2] * entry[2] + multiplier[3] * entry[3]
             target = np.uint64(start[k])
             for q in range(np.uint32(p + 1), start[j + 1]):
                 while row[target] != row[q]:

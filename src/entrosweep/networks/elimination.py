@@ -141,7 +141,8 @@ def _eliminate(
         pivots, logged = triangulate(
             matrix, front, rows, width - width, due, patient, log, extent[f, ROTATIONS]
         )
-        if not patient or height > width:  # fold the rows that are left into as few as possible
+        # Triangulating the rest sheds residual rows, and frees waiting variables for the parent.
+        if not patient or height > width or due - pivots > 4:
             _, logged = triangulate(matrix, front, rows, pivots, width, patient, log, logged)
         extent[f + 1, ROTATIONS] = logged
         for c in range(width):

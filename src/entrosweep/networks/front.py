@@ -11,7 +11,7 @@ import numpy as np
 from entrosweep.networks.compiling import vectorised_part
 from entrosweep.networks.system import Floats, Indices
 
-GROWTH = 30.0
+GROWTH = 6.0
 """The largest coefficient that a pivot may put on another variable."""
 ROUNDING = 1e-12
 """An entry this far below the largest that its row has held is zero."""
@@ -68,17 +68,14 @@ def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, patient
             tier, strength = 1, weighted * size
             information, coupling = information + strength, max(coupling, weighted * front.largest[i])
         else:
-            # Of two equal sensors the earlier one wins.
-            tier, strength = 2 + int(row < rows.laws), size / rows.scale[row] * (1 - 1e-10 * row)
+            tier = 2 + int(row < rows.laws)
+            stable = front.largest[i] <= GROWTH * size
+            strength = size / rows.scale[row] * (1 - 1e-10 * row) if stable else 0.0  # ties go to the earlier
         if tier > best_tier or (tier == best_tier and strength > best_strength):
             best, best_tier, best_strength = i, tier, strength
     if best_tier <= 1:
         return best if coupling <= GROWTH * information else -2
-    if front.largest[best] > GROWTH * abs(matrix[best, j]) or (
-        patient and best_tier == 2 and best_strength < WORN
-    ):
-        return -2
-    return best
+    return best if best_strength > (WORN if patient and best_tier == 2 else 0.0) else -2
 
 
 @vectorised_part

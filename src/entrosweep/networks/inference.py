@@ -29,18 +29,25 @@ class Solver:
 
         return Pivoted(self.graph)
 
-    def infer(self, scenarios: Scenarios, variances: bool = False, multipliers: int = 0) -> Estimate:
-        """The means, and what else is asked for: `multipliers` is 1 for them, 2 for their variances too."""
-        graph, cells, count = self.graph, len(scenarios.value), len(scenarios.resistance)
+    def blank(self, count: int, cells: int, variances: bool, multipliers: int) -> Estimate:
+        """Room for the estimate of `count` scenarios, with every cell pending."""
+        graph = self.graph
         sensors = len(graph.quantity) - graph.priors
-        out = Estimate(
+        return Estimate(
             status=np.zeros(cells, np.uint8),
-            mean=np.empty((cells, graph.size)),
-            variance=np.empty((count, graph.size if variances or multipliers > 1 else 0)),
-            misfit=np.empty(cells),
-            freedom=np.empty(count, np.int64),
+            mean=np.zeros((cells, graph.size)),
+            variance=np.zeros((count, graph.size if variances or multipliers > 1 else 0)),
+            misfit=np.zeros(cells),
+            freedom=np.zeros(count, np.int64),
             multiplier=np.zeros((cells, sensors if multipliers else 0)),
             multiplier_variance=np.zeros((count, sensors if multipliers > 1 else 0)),
+        )
+
+    def infer(self, scenarios: Scenarios, variances: bool = False, multipliers: int = 0) -> Estimate:
+        """The means, and what else is asked for: `multipliers` is 1 for them, 2 for their variances too."""
+        graph, out = (
+            self.graph,
+            self.blank(len(scenarios.resistance), len(scenarios.value), variances, multipliers),
         )
         paired.infer(graph, self._pairing, paired.workspace(graph, self._pairing), scenarios, out)
         for s in np.flatnonzero(out.status[scenarios.first_cell[:-1]] == Status.PENDING).tolist():

@@ -154,10 +154,13 @@ def _assemble(graph: Graph, pairing: Pairing, work: Work) -> bool:
         low, high = min(pairing.tail[e], pairing.head[e]), max(pairing.tail[e], pairing.head[e])
         stiffness = weight[e] * work.conductance[e] ** 2
         conductance = work.conductance[e] if e < graph.edges else 0.0
-        for end in (low, high):
-            diagonal[end, 0] += stiffness
-            diagonal[end, 2] += conductance
-            diagonal[end, 1] += abs(conductance) + stiffness
+        diagonal[low, 1] += abs(conductance) + stiffness  # for now, whether anything is attached
+        diagonal[high, 1] += abs(conductance) + stiffness
+        if free[low] != free[high]:
+            loose, held = (low, high) if free[low] else (high, low)
+            diagonal[loose, 0] += stiffness
+            diagonal[loose, 2] += conductance
+            diagonal[held, 2] -= conductance
         lower[pairing.entry[e], 0] -= stiffness * (free[low] & free[high])
         lower[pairing.entry[e], 1] -= conductance * free[high]
         lower[pairing.entry[e], 2] -= conductance * free[low]
@@ -166,7 +169,7 @@ def _assemble(graph: Graph, pairing: Pairing, work: Work) -> bool:
             diagonal[i, 0] += potential_weight[i]
             diagonal[i, 3] = -1.0 / inflow_weight[i]
         elif potential_weight[i] == np.inf or diagonal[i, 1] + potential_weight[i] == 0:
-            diagonal[i, 0], diagonal[i, 2] = inflow_weight[i], -1.0
+            diagonal[i, 0], diagonal[i, 1] = inflow_weight[i], -1.0
         else:
             return False
     return True
@@ -271,9 +274,9 @@ def _variances(graph: Graph, pairing: Pairing, work: Work) -> bool:
         shared = z_lower[pairing.entry[e], 0] * (free[a] & free[b])
         variance[e] = square * (potential[a] + potential[b] - 2 * shared)
         doubt[e] = EPSILON * square * (abs(potential[a]) + abs(potential[b]))
-        drift = max(drift, doubt[e] * weight[e])
+        drift = max(drift, doubt[e] * weight[e] ** 2)
         worst = max(worst, doubt[e] if e < graph.edges else 0.0)
-    return bool(drift <= VARIANCE_ERROR and worst <= VARIANCE_ERROR * largest)
+    return bool(np.sqrt(EPSILON * drift * largest) <= VARIANCE_ERROR and worst <= VARIANCE_ERROR * largest)
 
 
 @fused_part
@@ -300,7 +303,7 @@ def infer(graph: Graph, pairing: Pairing, work: Work, scenarios: Scenarios, out:
         count = _weigh(graph, pairing, work, scenarios.resistance[s], stated)
         if count < 0 or not _assemble(graph, pairing, work):
             continue
-        blocks.factorise(pairing.start, pairing.row, work.diagonal, work.lower)
+        blocks.factorise(pairing.start, pairing.row, work.free, work.diagonal, work.lower)
         good = refine = last > first
         for cell in range(first, last):
             value = scenarios.value[cell]

@@ -98,11 +98,8 @@ class Pivoted:
         edges, resistance = self.graph.edges, scenarios.resistance[s]
         has_law, closed = np.isfinite(resistance), np.isinf(resistance)
         sizes = abs(resistance[has_law & (resistance != 0)])
-        unit = (
-            2.0 ** np.round(np.log2(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]))
-            if len(sizes)
-            else 1.0
-        )
+        median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 1.0
+        unit = 2.0 ** (1 + np.round(np.log2(median)))
         coefficient = self.forms.data.copy()
         law = coefficient[len(coefficient) - 3 * edges :].reshape(edges, 3)
         law[:, 0] = np.where(has_law, -resistance / unit, 1.0)

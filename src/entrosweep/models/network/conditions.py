@@ -1,7 +1,7 @@
 """What a scenario does to the network: its resistances, its outage and its priors."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def column(cells: Cells, name: str) -> Array:
     return cells.swept[name][:, None] if name in cells.swept else np.array([[cells.fixed[name]]])
 
 
-def labels_of(setup: Setup, name: str) -> list[object]:
+def labels_of(setup: Setup, name: str) -> list[Any]:
     """The values that a parameter takes, as far as the setup tells."""
     return list(setup.swept[name].tolist()) if name in setup.swept else [setup.fixed[name]]
 

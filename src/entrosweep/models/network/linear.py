@@ -5,14 +5,16 @@ import numpy as np
 from entrosweep.core.model import Array, Cells
 from entrosweep.inputs.network import Network
 from entrosweep.models.network.conditions import Conditions, Evidence, Perturbations
+from entrosweep.models.network.sensors import Sensors
 from entrosweep.networks.inference import Solver
 from entrosweep.networks.islands import cut_off
 from entrosweep.networks.system import ABSENT, CLOSED, Estimate, Graph, Scenarios
 
 
-def graph_of(network: Network, priors: Array, sensors: Array, pairs: Array) -> Graph:
+def graph_of(network: Network, priors: Array, sensors: Sensors) -> Graph:
+    pairs = sensors.pairs
     tail, head = np.r_[network.tail, pairs[0]], np.r_[network.head, pairs[1]]
-    tail, head, quantity = (part.astype(np.uint32) for part in (tail, head, np.r_[priors, sensors]))
+    tail, head, quantity = (part.astype(np.uint32) for part in (tail, head, np.r_[priors, sensors.quantity]))
     return Graph(len(network.node_ids), len(network.edge_ids), tail, head, quantity, len(priors))
 
 
@@ -36,9 +38,9 @@ class LinearNetwork:
     shares_factors = True
     """A scenario's replicates have the same variances."""
 
-    def __init__(self, network: Network, priors: Perturbations, sensors: Array, pairs: Array) -> None:
+    def __init__(self, network: Network, priors: Perturbations, sensors: Sensors) -> None:
         self.network, self.priors = network, priors
-        self.graph = graph_of(network, priors.quantity, sensors, pairs)
+        self.graph = graph_of(network, priors.quantity, sensors)
         self.solver = Solver(self.graph)
         self.closed = np.isinf(network.resistance)[None]
         self.cut = cut_off(self.graph.tail, self.graph.head, priors.anchor, self.closed)

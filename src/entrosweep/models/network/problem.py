@@ -47,18 +47,17 @@ def _prepare(setup: Setup) -> tuple[Network, Group]:
         raise InputError(f"The network model needs `network`: {declarations.PARAMETERS[0].expects}.")
     town = None
     if name.lower().endswith(".inp"):
-        from entrosweep.models.network import water
+        from entrosweep.inputs.epanet import Town
+        from entrosweep.models.network.water import WaterNetwork
 
-        town = water.Town(setup.files.read(name), name)
+        town = Town(setup.files.read(name), name)
     elif any(labels_of(setup, "hour")):
         raise InputError(f"hour picks a time in an EPANET file's simulation, and {name} is no .inp file.")
     network = town.network if town else _read_linear(name, setup)
     priors, sensors = Perturbations(network, setup), Sensors(network, setup)
-    physics: Physics
-    if town:
-        physics = water.WaterNetwork(town, priors, sensors.quantity, sensors.pairs, setup)
-    else:
-        physics = LinearNetwork(network, priors, sensors.quantity, sensors.pairs)
+    physics: Physics = (
+        WaterNetwork(town, priors, sensors, setup) if town else LinearNetwork(network, priors, sensors)
+    )
     return network, Group(physics, priors, sensors, setup.seed)
 
 
