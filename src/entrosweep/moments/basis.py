@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, qr
 
+from entrosweep.core.errors import InputError
 from entrosweep.core.model import Array
 
+MAX_RANK = 1000
+SPARE = 16
+"""Mixtures beyond the rank."""
 EPSILON = float(np.finfo(float).eps)
 SMALLEST = 1e-120
 """Below this, the square of a singular value is no longer safe to divide by."""
@@ -38,9 +42,7 @@ def decompose(kernel: Array, default_shares: Array) -> Basis:
     """
     count, cells = kernel.shape
     measure = (default_shares + 1 / cells) / 2
-    square = kernel * np.sqrt(measure)
-    if cells > count:
-        square = qr(square.T, mode="raw", overwrite_a=True, check_finite=False)[1].T
+    square = _narrowed(kernel * np.sqrt(measure))
     left = _left_vectors(square)
     rounding = 4 * EPSILON * (1 + np.sqrt(count / cells)) * _norms(left.T * _norms(square))
     left = np.ascontiguousarray(left[:, _norms(left.T @ square) > np.maximum(rounding, SMALLEST)])
@@ -50,6 +52,27 @@ def decompose(kernel: Array, default_shares: Array) -> Basis:
     scales = np.sqrt(np.einsum("kj,kj,j->k", rows, rows, measure))
     rows /= scales[:, None]
     return Basis(left, scales, rows)
+
+
+def _narrowed(matrix: Array) -> Array:
+    """The same rows in fewer coordinates, so that the costly decomposition is of a tall and thin matrix.
+
+    Random mixtures of the rows, all scaled alike, span them all once further mixtures add nothing (Halko,
+    Martinsson and Tropp). The draws are fixed, and only rounding depends on them.
+    """
+    for size in 128, MAX_RANK + SPARE:
+        if size < min(matrix.shape):
+            mixtures = np.random.default_rng(0).standard_normal((size, len(matrix)))
+            mixtures /= np.maximum(_norms(matrix), SMALLEST)
+            directions, triangle = qr((mixtures @ matrix).T, mode="economic", check_finite=False)
+            novelty = abs(np.diag(triangle))
+            if novelty[-SPARE:].max() < 30 * EPSILON * novelty.max():
+                return np.asarray(matrix @ directions)
+    if min(matrix.shape) > MAX_RANK + SPARE:
+        raise InputError(f"kernel: its rank is over the limit of {MAX_RANK:,}. Lower M or n_moments.")
+    if matrix.shape[1] > len(matrix):
+        return np.asarray(qr(matrix.T, mode="raw", overwrite_a=True, check_finite=False)[1].T)
+    return matrix
 
 
 def _norms(rows: Array) -> Array:

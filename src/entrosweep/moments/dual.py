@@ -102,7 +102,7 @@ class Dual:
         )
         batch = records.Batch(
             size=size,
-            order=np.lexsort((-beta, path)),
+            order=_order(path, beta, len(data.targets)),
             path=np.array(path, np.int64),
             beta=beta * self.mass,
             noise_power=sigma * sigma,
@@ -124,3 +124,16 @@ class Dual:
         found |= {name: columns[column] for name, column in NUMBERS.items()}
         found |= dict(zip(distances, columns[records.DISTANCES :], strict=True))
         return found | {"status": status}
+
+
+def _order(path: Array, beta: Array, paths: int) -> Array:
+    """Path after path, each by falling beta.
+
+    Short paths gain by starting from each other. Rows of data that lie close are taken to be alike, so runs
+    of them are put in order of beta.
+    """
+    if len(path) > 3 * paths:
+        return np.lexsort((-beta, path))
+    highest = np.zeros(paths)
+    np.maximum.at(highest, path, beta)
+    return np.lexsort((-beta, path, -highest[path], path // int(paths**0.5)))

@@ -8,11 +8,11 @@ from numpy.polynomial import chebyshev, legendre
 
 from entrosweep.core.model import Array
 from entrosweep.core.status import Status
-from entrosweep.moments.dual import Projected
+from entrosweep.moments.dual import TOLERANCE, Projected
 from entrosweep.moments.solver import Solver
 
-TOLERANCE = 1e-9
-"""The solver's, well below the height that makes a peak."""
+FINE = 1e-9
+"""The solver's tolerance in the search, well below the height that makes a peak."""
 SPACING = np.log(10) / 3
 NEGLIGIBLE = 20.0
 """A fall in log density."""
@@ -62,15 +62,19 @@ class Scan:
         self.log_beta = self.high - taken * self.spacing[:, None]
         self.curves = self.table(self.log_beta)
 
-    def sample(self, cell: Array, log_beta: Array, wanted: Collection[str] = ()) -> dict[str, Array]:
+    def sample(
+        self, cell: Array, log_beta: Array, wanted: Collection[str] = (), tolerance: float = TOLERANCE
+    ) -> dict[str, Array]:
         found = self.solver.penalised(
-            self.data, self.path[cell], np.exp(log_beta), self.sigma[cell], wanted, TOLERANCE
+            self.data, self.path[cell], np.exp(log_beta), self.sigma[cell], wanted, tolerance
         )
         self.failed[cell[found["status"] != Status.OK]] = True
         return found
 
     def table(self, log_beta: Array) -> dict[str, Array]:
-        found = self.sample(np.repeat(np.arange(len(log_beta)), log_beta.shape[1]), log_beta.ravel())
+        found = self.sample(
+            np.repeat(np.arange(len(log_beta)), log_beta.shape[1]), log_beta.ravel(), (), FINE
+        )
         return {name: values.reshape(log_beta.shape) for name, values in found.items()}
 
     def peak(

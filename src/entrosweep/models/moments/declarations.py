@@ -9,11 +9,9 @@ from entrosweep.core.model import Parameter, Variable
 
 MAX_CELLS = 2_000_000
 MAX_MOMENTS = 1000
-"""Of synthetic data, and of the kernel's numerical rank."""
+"""Of synthetic data."""
 MAX_DATA = 1_000_000
 MAX_KERNEL_ENTRIES = 200_000_000
-MAX_KERNEL_SIDE = 5000
-"""Of the shorter side."""
 MAX_WINDOWS = 1000
 MAX_BETA_GRID = 10_000
 LARGEST = 1e100

@@ -8,7 +8,7 @@ import numpy as np
 
 from entrosweep.core.errors import InputError
 from entrosweep.core.model import Array, Setup
-from entrosweep.models.moments.declarations import LARGEST, MAX_KERNEL_ENTRIES, MAX_KERNEL_SIDE, MAX_MOMENTS
+from entrosweep.models.moments.declarations import LARGEST, MAX_KERNEL_ENTRIES
 from entrosweep.models.moments.default_model import read_default_model
 from entrosweep.models.moments.functions import call, matrix, names_function, refuse_unknown_word
 from entrosweep.models.moments.measurements import Measurements, read_measurements
@@ -65,10 +65,6 @@ def _read(setup: Setup) -> Statement:
         _check_kernel(kernel, grid, " once divided by the data's errors")
     windows = _windows(setup, grid)
     system = System(kernel, measurements.whiten(data), grid.widths, default, grid.shares(windows))
-    if (rank := len(system.basis.scales)) > MAX_MOMENTS:
-        raise InputError(
-            f"kernel: its rank of {rank} is over the limit of {MAX_MOMENTS}. Lower M or n_moments."
-        )
     return Statement(grid, measurements, system, truth, windows)
 
 
@@ -78,10 +74,10 @@ def _support(setup: Setup) -> Support:
 
 
 def _check_size(count: int, cells: int) -> None:
-    if count * cells > MAX_KERNEL_ENTRIES or min(count, cells) > MAX_KERNEL_SIDE:
+    if count * cells > MAX_KERNEL_ENTRIES:
         raise InputError(
             f"A kernel of {count:,} data by M = {cells:,} cells is over the limit of {MAX_KERNEL_ENTRIES:,} "
-            f"entries and {MAX_KERNEL_SIDE:,} on the shorter side. Lower M or n_moments, or bin the data."
+            "entries. Lower M or n_moments, or bin the data."
         )
 
 

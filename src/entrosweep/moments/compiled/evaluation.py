@@ -27,14 +27,17 @@ TAYLOR = tuple(1 / math.factorial(n) for n in range(13))
 
 @step(forceinline=True)
 def exp(u: Any) -> Any:
-    """2^n exp(r), with the series in r split by parity into two short chains."""
+    """2^n exp(r), with the series in r summed as a tree (Estrin), so that few products wait on each other."""
     power = u * LOG2_E + ROUNDER
     n = power - ROUNDER
     r = u - n * LN2_HIGH - n * LN2_LOW
-    q, c = r * r, TAYLOR
-    even = ((((c[12] * q + c[10]) * q + c[8]) * q + c[6]) * q + c[4]) * q + c[2]
-    odd = ((((c[11] * q + c[9]) * q + c[7]) * q + c[5]) * q + c[3]) * q + c[1]
-    return where_above(u, VANISHED, add_to_exponent(1.0 + (even * r + odd) * r, power), 0.0)
+    r2, c = r * r, TAYLOR
+    r4 = r2 * r2
+    low = c[1] + c[2] * r + (c[3] + c[4] * r) * r2
+    middle = c[5] + c[6] * r + (c[7] + c[8] * r) * r2
+    high = c[9] + c[10] * r + (c[11] + c[12] * r) * r2
+    series = 1.0 + (low + (middle + high * r4) * r4) * r
+    return where_above(u, VANISHED, add_to_exponent(series, power), 0.0)
 
 
 @step(forceinline=True)

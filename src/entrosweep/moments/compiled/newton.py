@@ -12,14 +12,15 @@ from entrosweep.moments.compiled.hessian import eliminate, improve, orthogonalis
 from entrosweep.moments.compiled.packs import LANES, any_above, filled, largest, numbers, step, where_above
 from entrosweep.moments.compiled.records import NO_MASS, SOLVED, STUCK, UNREACHABLE, Batch, Grid, Work
 
-ROUGH = 0.5
+ROUGH = 1.0
 """The tolerance at a beta that is only passed through."""
 FREE_RISE = 1.5
 """Up to this rise of ln y, a whole Newton step is sure to lower the dual."""
 ROUNDING = 2e-15
 HUGE_STEP = 1e8
 """Beyond this, rounding in step . V exceeds the tolerance."""
-SHORTEST_STRIDE = 1.5
+FIRST_STRIDE, SHORTEST_STRIDE = 30.0, 3.0
+"""Factors by which beta falls. The stride grows while it goes well."""
 PATIENCE = 12
 """Steps at one beta, after which Cholesky's method is no longer trusted."""
 MAX_STEPS = 2000
@@ -121,14 +122,16 @@ def safe_length(grid: Grid, work: Work, decrement: float, leap: float) -> float:
 
 @step()
 def descend(
-    grid: Grid, work: Work, batch: Batch, path: int, beta: float, goal: float
+    grid: Grid, work: Work, batch: Batch, path: int, beta: float, goal: float, borrowed: bool
 ) -> tuple[int, int, float]:
     """Go from near the solution at `beta` to the one at `goal`, leaving the last small step untaken.
 
-    Return the outcome, the number of points evaluated, and the size of that step.
+    A start that is borrowed from other data is given up as soon as it proves far off. Return the outcome,
+    the number of points evaluated, and the size of the last step.
     """
     evaluations = here = quiet_steps = 0
-    stride, trial, change = math.inf, goal, math.inf
+    stride, change = FIRST_STRIDE, math.inf
+    trial = max(beta / stride, goal)
     for _ in range(MAX_STEPS):
         quiet_steps = quiet_steps + 1 if set_gradient(grid, work, batch.targets, path, trial) else 0
         if here > PATIENCE or not eliminate(grid.rank, work, 1e-11):
@@ -140,27 +143,24 @@ def descend(
         if not decrement < math.inf:
             length = 0.0
 
-        if length < 1 and beta > SHORTEST_STRIDE * 1.01 * trial:
+        if length < 0.3 and beta > 1.01 * SHORTEST_STRIDE * trial:
             stride = beta / trial
-            stride = max(
-                min(1 + 0.8 * length * (stride - 1), stride / 2), min(stride**0.25, 4), SHORTEST_STRIDE
-            )
+            stride = max(length * stride, min(stride**0.25, FIRST_STRIDE), SHORTEST_STRIDE)
             trial = beta / stride
             continue
-        if length == 0:
+        if length == 0 or (borrowed and (length < 0.1 or here > PATIENCE)):
             break
-        beta = trial
-        if trial == goal:
-            if length == 1 and (change < batch.tolerance or quiet_steps > 1):
-                return SOLVED, evaluations, change
-        elif length == 1 and (change < ROUGH or quiet_steps > 1):
+        beta, here = trial, here + 1
+        if length == 1 and trial == goal and (change < batch.tolerance or quiet_steps > 1):
+            return SOLVED, evaluations, change
+        if length == 1 and trial > goal and (change < ROUGH or quiet_steps > 1):
             if strain(grid, work) > batch.give_up:
                 return UNREACHABLE, evaluations, change
-            stride *= stride if here == 0 else 2 if here == 1 else 1
-            trial, here = max(beta / stride, goal), 0
-            continue
+            if here < 3:
+                stride *= min(stride, 1e4) if here == 1 and change < 0.1 else 8 / here
+            trial, here, quiet_steps = max(beta / stride, goal), 0, 0
         advance(grid, work, length)
-        evaluations, here = evaluations + 1, here + 1
+        evaluations += 1
     return STUCK, evaluations, change
 
 

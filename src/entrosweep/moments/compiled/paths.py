@@ -5,7 +5,7 @@ import math
 from entrosweep.core.jit import kernel
 from entrosweep.moments.compiled import records
 from entrosweep.moments.compiled.hessian import invert, orthogonalise
-from entrosweep.moments.compiled.newton import descend, restart, strain
+from entrosweep.moments.compiled.newton import descend, restart, span, strain
 from entrosweep.moments.compiled.packs import step, views
 from entrosweep.moments.compiled.posterior import (
     divergence,
@@ -14,10 +14,14 @@ from entrosweep.moments.compiled.posterior import (
     put_variances,
     put_windows,
 )
-from entrosweep.moments.compiled.records import SOLVED, UNREACHABLE, Batch, Grid, Results, Work
+from entrosweep.moments.compiled.records import SOLVED, STUCK, UNREACHABLE, Batch, Grid, Results, Work
 
 ILL_CONDITIONED = 1e8
 """Beyond this, Cholesky's factors are too rough for the evidence and the variances."""
+NEARBY = 100.0
+"""Within this factor in beta, a new path may start from the solution for the last one's data."""
+MAX_DRIFT = 1e7
+"""The sum of |a . V| over such a chain of paths. Its rounding stays in ln y until the next fresh start."""
 
 
 @step(inline="always")
@@ -50,14 +54,24 @@ def follow(grid_arrays: Grid, work_arrays: Work, batch_arrays: Batch, result_arr
     """Of a cell that is not solved, only the outcome, iterations and residual are written."""
     grid, work = views(grid_arrays), views(work_arrays)
     batch, results = views(batch_arrays), views(result_arrays)
-    path, beta = -1, math.inf
+    path, beta, drift = -1, math.inf, math.inf
     for place in range(batch.size):
         cell = batch.order[place]
-        if batch.path[cell] != path:
-            path = batch.path[cell]
-            beta = restart(grid, work, batch.targets, path)
-        goal = batch.beta[cell]
-        outcome, evaluations, change = descend(grid, work, batch, path, beta, goal)
+        goal, borrowed, path = batch.beta[cell], batch.path[cell] != path, batch.path[cell]
+        if borrowed:
+            drift += span(grid, work.coefficients)
+        fresh = borrowed and not (drift < MAX_DRIFT and goal / NEARBY < beta < goal * NEARBY)
+        evaluations = 0
+        while True:
+            if fresh:
+                beta, drift, borrowed = restart(grid, work, batch.targets, path), 0.0, False
+            outcome, more, change = descend(
+                grid, work, batch, path, goal if borrowed else beta, goal, borrowed
+            )
+            evaluations += more
+            if fresh or outcome != STUCK:
+                break
+            fresh = True
         if outcome == SOLVED and strain(grid, work) > batch.give_up:
             outcome = UNREACHABLE
         results.numbers[cell, records.OUTCOME] = outcome
@@ -65,6 +79,6 @@ def follow(grid_arrays: Grid, work_arrays: Work, batch_arrays: Batch, result_arr
         results.numbers[cell, records.RESIDUAL] = change
         if outcome == SOLVED:
             report(grid, work, batch, results, cell)
-            beta = min(beta, goal)
+            beta = goal
         else:
-            path = -1
+            path, drift = -1, math.inf
