@@ -12,7 +12,6 @@ from entrosweep.analysis.orders import fit_order
 from entrosweep.analysis.reductions import LEVELS, quantiles
 from entrosweep.analysis.study import EAGER_VALUES, REPEATS, Study, loaded
 from entrosweep.core.errors import InputError
-from entrosweep.core.model import Array
 
 MEASURES: dict[str, dict[str, tuple[str, ...]]] = {
     "moments": {
@@ -29,8 +28,8 @@ FIT_VARIABLES = {
     "order_low": "lower end of the order's interval",
     "order_high": "upper end of the order's interval",
     "fit_constant": "error = fit_constant * step ** order",
-    "fit_from": "smallest step of the asymptotic range",
-    "fit_to": "largest step of the asymptotic range",
+    "fit_from": "smallest label of the asymptotic range",
+    "fit_to": "largest label of the asymptotic range",
     "fit_points": "labels in the asymptotic range",
 }
 
@@ -62,6 +61,13 @@ def first_repeat(study: Study) -> Study:
     return study.select({dim: study.labels(dim)[0] for dim in repeats(study)})
 
 
+def limit_axes(study: Study) -> list[str]:
+    """The axes along which a built-in model's errors should vanish."""
+    return [
+        dim for dim in MEASURES.get(study.model, ()) if dim in study.axes and is_numeric(study.labels(dim))
+    ]
+
+
 def _measures(study: Study, variable: str | None) -> dict[str, str]:
     """The distance to fit along each axis that has a limit."""
     numeric = [dim for dim in study.axes if dim not in (*REPEATS, "case") and is_numeric(study.labels(dim))]
@@ -90,31 +96,29 @@ def errors_and_orders(study: Study, variable: str | None = None) -> xr.Dataset:
     along = repeats(study)
     result = xr.Dataset({name: quantiles(data[name], along, LEVELS) for name in names})
     for name in names:
-        count = data[name].notnull().sum(along).drop_attrs()
+        count = data[name].notnull().astype(int).sum(along).drop_attrs()
         result[f"{name}_count"] = count.assign_attrs(long_name=f"repeats behind the quantiles of {name}")
 
     inverse = {dim: _falls_along(study, result[name], dim) for dim, name in measures.items()}
-    limits = {dim: data[dim].values[-1 if inverse[dim] else 0] for dim in measures}
+    limits = {dim: _limit(data[name], dim, inverse[dim]) for dim, name in measures.items()}
     fits = []
     for dim, name in measures.items():
         if data.sizes[dim] > 1:
             held = {other: label for other, label in limits.items() if other != dim}
-            with np.errstate(divide="ignore"):
-                steps = 1 / data[dim].values if inverse[dim] else data[dim].values.astype(float)
-            fit = _fits(data[name].sel(held, drop=True), dim, steps, along)
-            step = f"1/{dim}" if inverse[dim] else dim
-            notes = {"measure": name, "step": step, "held": show_all(held)}
-            fits.append(
-                fit.expand_dims({"axis": [dim]}).assign_coords({k: ("axis", [v]) for k, v in notes.items()})
-            )
+            fit = _fits(data[name].sel(held, drop=True), dim, inverse[dim], along)
+            notes = {"measure": name, "step": f"1/{dim}" if inverse[dim] else dim, "held": show_all(held)}
+            fit = fit.expand_dims({"axis": [dim]}).assign_coords({k: ("axis", [v]) for k, v in notes.items()})
+            fits.append(fit.assign(limit=("axis", [limits[dim]], {"long_name": "label nearest the limit"})))
     if not fits:
         return result
     return result.merge(xr.concat(fits, "axis"), compat="override", join="exact")
 
 
-def limit(fit: xr.Dataset, labels: xr.DataArray) -> float:
-    """The label nearest the limit, along the axis of one fit."""
-    return float(labels.max() if str(fit["step"].item()).startswith("1/") else labels.min())
+def _limit(errors: xr.DataArray, dim: str, inverse: bool) -> float:
+    """The label nearest the limit, of those that have results."""
+    solved = errors.notnull().any([other for other in errors.dims if other != dim]).values
+    labels = errors[dim].values[solved] if solved.any() else errors[dim].values
+    return labels[-1 if inverse else 0].item()  # type: ignore[no-any-return]
 
 
 def _falls_along(study: Study, errors: xr.DataArray, dim: str) -> bool:
@@ -125,7 +129,8 @@ def _falls_along(study: Study, errors: xr.DataArray, dim: str) -> bool:
     return bool(median.isel({dim: -1}).min() < median.isel({dim: 0}).min())
 
 
-def _fits(errors: xr.DataArray, dim: str, steps: Array, along: list[str]) -> xr.Dataset:
+def _fits(errors: xr.DataArray, dim: str, inverse: bool, along: list[str]) -> xr.Dataset:
+    steps = errors[dim].values.astype(float) ** (-1 if inverse else 1)
     columns = xr.apply_ufunc(
         lambda block: astuple(fit_order(steps, block.reshape(len(steps), -1))),
         errors.drop_attrs(deep=False),
@@ -133,8 +138,10 @@ def _fits(errors: xr.DataArray, dim: str, steps: Array, along: list[str]) -> xr.
         output_core_dims=[[]] * len(FIT_VARIABLES),
         vectorize=True,
     )
-    named = zip(FIT_VARIABLES.items(), columns, strict=True)
-    return xr.Dataset({name: column.assign_attrs(long_name=text) for (name, text), column in named})
+    fits = dict(zip(FIT_VARIABLES, columns, strict=True))
+    if inverse:
+        fits["fit_from"], fits["fit_to"] = (1 / fits["fit_to"]).round(9), (1 / fits["fit_from"]).round(9)
+    return xr.Dataset({name: fit.assign_attrs(long_name=FIT_VARIABLES[name]) for name, fit in fits.items()})
 
 
 def _moment_posteriors(study: Study) -> list[xr.Dataset]:

@@ -13,8 +13,8 @@ MIN_SLOPE = 0.1
 MIN_FALL = np.log(3)
 """Over a range that is to count as a power law."""
 
-SPREADS = (0.15, 0.5)
-"""How far local slopes may differ, relative to the least. The second is for noisy errors."""
+SPREADS = ((0.15, 3), (0.5, 4))
+"""How far local slopes may differ, relative to the least, over how many points. The second suits noise."""
 
 RESAMPLES = 200
 
@@ -38,7 +38,7 @@ def fit_order(steps: Array, errors: Array) -> Fit:
     The interval spans every local slope in the range, and the central 95% of refits to resampled repeats.
     """
     median = sorted_quantiles(errors, [0.5])[:, 0]
-    rows = np.flatnonzero((steps > 0) & (median > 0) & np.isfinite(median))
+    rows = np.flatnonzero((steps > 0) & (median > 0) & np.isfinite(steps * median))
     rows = rows[np.argsort(steps[rows])]
     x, y = np.log(steps[rows]), np.log(median[rows])
     if (settled := _asymptotic_range(x, y)) is None:
@@ -66,8 +66,8 @@ def _resampled_bounds(weights: Array, errors: Array) -> Array:
 
 def _asymptotic_range(x: Array, y: Array) -> slice | None:
     """The straight stretch nearest the limit, less the bends at its ends."""
-    for spread in SPREADS:
-        if runs := _straight_runs(x, y, spread):
+    for spread, points in SPREADS:
+        if runs := [run for run in _straight_runs(x, y, spread) if run[1] - run[0] + 1 >= points]:
             break
     else:
         return None

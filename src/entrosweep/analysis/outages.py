@@ -33,7 +33,7 @@ def outages(study: Study) -> xr.Dataset:
         result = loaded(scores.where(solved).mean(others, keep_attrs=True)).reset_coords(drop=True)
     result["islanded"] = (status == Status.ISLANDED).any(others)
     result["islanded"].attrs = {"long_name": "cuts part of the network off"}
-    result["cells"] = solved.sum(others)
+    result["cells"] = solved.astype(int).sum(others)
     result["cells"].attrs = {"long_name": "cells behind the means"}
     ranked_by = "expected_overloads" if "expected_overloads" in result else "flow_change"
     order = np.argsort(-result[ranked_by].values, kind="stable")

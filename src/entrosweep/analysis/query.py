@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from entrosweep.analysis import reductions, statuses
+from entrosweep.analysis.labels import is_numeric
 from entrosweep.analysis.study import MAX_VALUES, Group, Study, loaded, refuse_beyond
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.expression import Condition
@@ -23,6 +24,8 @@ def query(
 ) -> xr.Dataset:
     """See `entrosweep.query`."""
     study.require(variables)
+    if not (variables := [name for name in dict.fromkeys(variables) if name not in study.coordinates]):
+        raise InputError("Labels are listed beside whatever is queried. Name an output too, or `status`.")
     condition = Condition(where) if where else None
     tested = _tested_variables(study, condition) if condition else []
     if condition and not tested:
@@ -44,9 +47,8 @@ def query(
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, on statistics of no values
         if ragged:
             # Reduce within each group as far as possible, so that little is left to pad.
-            inner = next(
-                (i for i, step in enumerate(steps) if set(step.dims) & set(study.structural)), len(steps)
-            )
+            across = {*study.structural, "case"}
+            inner = next((i for i, step in enumerate(steps) if across & set(step.dims)), len(steps))
             filtered = [
                 _filtered(study, part, group.structure, variables, condition, ragged, bool(steps))
                 for group, part in zip(study.groups, parts, strict=True)
@@ -111,23 +113,36 @@ def _filtered(
     status = data["status"]
     unfinished = statuses.among(status, statuses.UNFINISHED)
     selected = status != statuses.ABSENT if (status == statuses.ABSENT).any() else xr.DataArray(True)
-    result = data[list(variables)].reset_coords(
-        [name for name in variables if name in data.coords and name not in data.dims]
-    )
+    result = data[list(variables)]
     if condition:
         holds = _holds(study, condition, data, structure)
         selected = selected & holds
         if not condition.names & set(study.outputs):
-            unfinished = unfinished & holds.any([dim for dim in holds.dims if dim not in status.dims])
+            unfinished = unfinished & _onto(holds, status)
+        numeric = [
+            name
+            for name in variables
+            if name != "status" and (is_numeric(data[name]) or name in study.outputs)
+        ]
         result = result.assign(
-            {name: result[name].where(holds) for name in result.data_vars if name != "status"}
+            {
+                name: data[name].where(holds if name in study.outputs else _onto(holds, data[name]))
+                for name in numeric
+            }
         )
     for dim in ragged:
         selected = selected & xr.ones_like(data[dim], dtype=bool)
+    if not {*variables, *(condition.names if condition else ())} & {"status", *study.outputs}:
+        return result.assign(selected=_onto(selected, result))
     if tally:
-        counts = {f"{name}_count": result[name].notnull() for name in result.data_vars}
+        counts = {f"{name}_count": result[name].notnull() for name in variables if name in study.outputs}
         return result.assign(counts).assign(left_out=unfinished, selected=selected)
     return result.assign(status=status, selected=selected)
+
+
+def _onto(holds: xr.DataArray, target: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Whether a condition holds anywhere along the dimensions that the target lacks."""
+    return holds.any([dim for dim in holds.dims if dim not in target.dims])
 
 
 def _reduced(data: xr.Dataset, steps: Sequence[reductions.Step], variables: Sequence[str]) -> xr.Dataset:
@@ -144,13 +159,13 @@ def _finished(
     study: Study, data: xr.Dataset, variables: Sequence[str], reduced: bool, filtered: bool
 ) -> xr.Dataset:
     notes = list(study.notes)
-    if reduced:
-        for name in (name for name in variables if f"{name}_count" in data):
-            count = data[f"{name}_count"].fillna(0).astype(np.int64).drop_attrs()
-            data[f"{name}_count"] = count.assign_attrs(long_name=f"values of {name} that were used")
-        missing = data["left_out"].fillna(0).astype(np.int64).drop_attrs()
-        data["left_out"] = missing.assign_attrs(long_name="pending and failed cells that were left out")
-    else:
+    tallies = {f"{name}_count": f"values of {name} that were used" for name in variables}
+    for name, text in (tallies | {"left_out": "pending and failed cells that were left out"}).items():
+        if reduced and name in data:
+            data[name] = (
+                data[name].fillna(0).astype(np.int64).drop_attrs(deep=False).assign_attrs(long_name=text)
+            )
+    if "status" in data:
         data["status"] = statuses.words(data["status"])
     if reduced or filtered:
         notes += statuses.left_out(study.status)

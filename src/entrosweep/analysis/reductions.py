@@ -1,6 +1,7 @@
 """Statistics along dimensions. All of them pass over NaN, and work on chunked arrays too."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from entrosweep.analysis.labels import is_numeric
+from entrosweep.analysis.study import TASK_VALUES
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.model import Array
 
@@ -61,6 +63,18 @@ def sorted_quantiles(values: Array, levels: Sequence[float]) -> Array:
         return np.where(below == above, below, below * (1 - place % 1) + above * (place % 1))
 
 
+def _in_whole_lines(values: xr.DataArray, dims: Sequence[str]) -> xr.DataArray:
+    """Chunks that span `dims`, cut along the other dimensions so that sorting one needs little memory."""
+    if not values.chunks:
+        return values
+    chunks: dict[Hashable, int] = {}
+    room = 2 * TASK_VALUES // math.prod(values.sizes[dim] for dim in dims)
+    for dim in reversed([dim for dim in values.dims if dim not in dims]):
+        chunks[dim] = max(1, min(room, max(values.chunksizes[dim])))
+        room //= chunks[dim]
+    return values.chunk(chunks | dict.fromkeys(dims, -1))
+
+
 def quantiles(values: xr.DataArray, dims: Sequence[str], levels: Sequence[float]) -> xr.DataArray:
     """Quantiles over some dimensions, or none, along a new last dimension `quantile`."""
 
@@ -69,7 +83,7 @@ def quantiles(values: xr.DataArray, dims: Sequence[str], levels: Sequence[float]
 
     result: xr.DataArray = xr.apply_ufunc(
         over_core,
-        values.chunk(dict.fromkeys(dims, -1)) if values.chunks else values,
+        _in_whole_lines(values, dims),
         input_core_dims=[list(dims)],
         output_core_dims=[["quantile"]],
         dask="parallelized",
@@ -103,6 +117,9 @@ def apply(step: Step, data: xr.Dataset) -> xr.Dataset:
 
 
 def _statistic(values: xr.DataArray, kind: str, dims: list[str], levels: Sequence[float]) -> dict[str, Any]:
+    if kind == "mean" and values.dtype.kind == "f":
+        # The tally counts the same values, so this takes half the passes of `values.mean`.
+        return {kind: values.sum(dims) / values.notnull().sum(dims)}
     if kind == "std":
         return {kind: values.std(dims, ddof=1)}
     if kind not in ("median", "quantile"):

@@ -60,6 +60,8 @@ def sensitivity(study: Study, variable: str, log: bool = False, level: float = 0
         notes.append(f"{variable} does not vary over the design, so it has no indices.")
     kept = {name: item.variable for name, item in values.coords.items() if not set(item.dims) & set(design)}
     result = result.assign_coords(kept).transpose(..., "factor", "other_factor", missing_dims="ignore")
+    if study.ragged(study.own_dims(variable)):
+        result = result.assign_coords(selected=result["output_variance"].notnull().variable)
     result.attrs = {
         "variable": f"log10 {variable}" if log else variable,
         "design": "sobol" if sampled else "grid",
@@ -104,7 +106,11 @@ def _grid_factors(study: Study, variable: str) -> list[str]:
     if "sample" in study.axes and "sample" not in study.held:
         raise InputError('Sensitivity needs a full grid, or a sample with method = "sobol". This is neither.')
     # Groups with different points of t cannot be compared point by point.
-    apart = study.structural if study.ragged(study.own_dims(variable)) else []
+    apart = (
+        [*study.structural, *study.ragged(set(study.axes) & {"case"})]
+        if study.ragged(study.own_dims(variable))
+        else []
+    )
     factors = [dim for dim in study.axes if dim not in apart and len(study.labels(dim)) > 1]
     if not factors:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ from entrosweep.core.model import Array
 
 EAGER_VALUES = 1 << 23
 """A larger selection is worked through chunk by chunk."""
+
+TASK_VALUES = 1 << 20
 
 MAX_VALUES = 1 << 28
 """Of what must be in memory at once."""
@@ -54,8 +56,18 @@ class Group:
         data = self.data[[name for name in names if name in self.data.variables]]
         for name in list(data.data_vars) if chunked else ():
             if (variable := data.variables[name]).chunks is None and name != "status":
-                data[name] = variable.chunk(variable.encoding.get("preferred_chunks", "auto"))
+                data[name] = variable.chunk(_task_chunks(variable))
         return data.isel({dim: _indexer(picks) for dim, picks in self.picks.items()}, missing_dims="ignore")
+
+
+def _task_chunks(variable: xr.Variable) -> dict[Hashable, int]:
+    """Whole numbers of the store's chunks, enough to be worth a task."""
+    stored = variable.encoding.get("preferred_chunks", {})
+    chunks = {dim: stored.get(dim, 1) for dim in variable.dims}
+    for dim in reversed(variable.dims):
+        multiple = max(1, TASK_VALUES // math.prod(chunks.values()))
+        chunks[dim] = min(variable.sizes[dim], chunks[dim] * multiple)
+    return chunks
 
 
 def _indexer(positions: Array) -> slice | Array:
@@ -75,9 +87,7 @@ class Study:
     @classmethod
     def of(cls, tree: xr.DataTree) -> "Study":
         groups = [
-            Group(_structure(node.attrs), node.to_dataset())
-            for node in tree.subtree
-            if "status" in node.data_vars
+            Group(_structure(node), node.to_dataset()) for node in tree.subtree if "status" in node.data_vars
         ]
         if not groups:
             raise InputError("These are not the results of a sweep: no group has a `status`.")
@@ -179,7 +189,11 @@ class Study:
                 structural = name in group.structure
                 groups.append(group if structural else group.narrowed(str(group.data[name].dims[0]), keep))
         notes = self.notes
-        if name not in self.structural and (lacking := len(self.groups) - len(groups)):
+        if (
+            name not in self.structural
+            and self.own_dims(name)
+            and (lacking := len(self.groups) - len(groups))
+        ):
             notes += (f"{lacking} of {len(self.groups)} groups have no such {name} and are left out.",)
         held = {**self.held, name: chosen[0]} if single else self.held
         return Study(groups, self.attrs, held, notes)
@@ -205,9 +219,14 @@ class Study:
 
     def join(self, parts: Sequence[xr.Dataset]) -> xr.Dataset:
         """One Dataset from one for each group. Labels that a group lacks are padded."""
-        return _join(
-            list(zip((group.structure for group in self.groups), parts, strict=True)), self.structural
-        )
+        structures = [group.structure for group in self.groups]
+        if len({tuple(structure.values()) for structure in structures}) < len(structures):
+            # These groups share out the cases, so each one's constants belong to its own.
+            parts = [
+                part if "case" in part.dims else part.expand_dims(case=group.labels("case"))
+                for group, part in zip(self.groups, parts, strict=True)
+            ]
+        return _join(list(zip(structures, parts, strict=True)), self.structural)
 
     def masked(self, data: xr.Dataset) -> xr.Dataset:
         """With NaN in the outputs of every cell that has no result."""
@@ -218,7 +237,17 @@ class Study:
 
     def gather(self, names: Sequence[str]) -> xr.Dataset:
         """Some variables and `status` over all groups, masked. A large selection stays lazy."""
-        return self.masked(self.join(self.parts(names)))
+        if self.size(names) > EAGER_VALUES:
+            return self.masked(self.join(self.parts(names)))
+        if missing := [name for name in names if name not in self._gathered]:
+            data = self.masked(self.join(self.parts(missing))).compute()
+            self._gathered.update({name: data[name] for name in [*missing, "status"]})
+        return xr.Dataset({name: self._gathered[name] for name in [*names, "status"]})
+
+    @cached_property
+    def _gathered(self) -> dict[str, xr.DataArray]:
+        """Several figures ask for the same outputs, and each group costs a read."""
+        return {}
 
     def squeezed(self, data: xr.Dataset) -> xr.Dataset:
         """Without the dimensions of which one label was asked for."""
@@ -229,27 +258,27 @@ def _rounds_to(labels: Array, label: float) -> Array:
     return np.isclose(labels, label, rtol=1e-14, atol=0)
 
 
-def _structure(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    values = json.loads(attrs.get("structure", "{}"))
-    return {key: v if isinstance(v, str | int | float) else json.dumps(v) for key, v in values.items()}
+def _structure(node: xr.DataTree) -> dict[str, Any]:
+    """A structural parameter of `[cases]` is no axis, but a coordinate along `case`."""
+    values = json.loads(node.attrs.get("structure", "{}"))
+    return {name: value for name, value in values.items() if name not in node.coords}
+
+
+def _concat(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
+    padding = {"status": ABSENT, "selected": False}
+    return xr.concat(
+        parts, dim, data_vars="all", coords="minimal", compat="no_conflicts", join="outer", fill_value=padding
+    )
 
 
 def _join(parts: list[tuple[Mapping[str, Any], xr.Dataset]], names: Sequence[str]) -> xr.Dataset:
     if not names:
-        return parts[0][1]
+        return parts[0][1] if len(parts) == 1 else _concat([data for _, data in parts], "case").sortby("case")
     by_label: dict[Any, list[tuple[Mapping[str, Any], xr.Dataset]]] = {}
     for part in parts:
         by_label.setdefault(part[0][names[0]], []).append(part)
     order = list(by_label) if any(isinstance(label, str) for label in by_label) else sorted(by_label)
-    joined = xr.concat(
-        [_join(by_label[label], names[1:]) for label in order],
-        names[0],
-        data_vars="all",
-        coords="minimal",
-        compat="no_conflicts",
-        join="outer",
-        fill_value={"status": ABSENT, "selected": False},
-    )
+    joined = _concat([_join(by_label[label], names[1:]) for label in order], names[0])
     return joined.assign_coords({names[0]: order})
 
 

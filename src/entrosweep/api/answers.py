@@ -21,6 +21,7 @@ from entrosweep.analysis import study as studies
 from entrosweep.analysis.reductions import LEVELS
 from entrosweep.core.errors import InputError
 from entrosweep.reporting import tables
+from entrosweep.store.reading import open_tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,9 +50,7 @@ class IncompleteWarning(UserWarning):
 
 def _study(results: Results, at: At = None) -> studies.Study:
     if isinstance(results, str | os.PathLike):
-        from entrosweep.api import sweeps
-
-        results = sweeps.open(results, chunks=None)
+        results = open_tree(os.fspath(results), None)
     if not isinstance(results, xr.DataTree):
         raise InputError(
             f"Expected a store's path or the DataTree from `open`; got {type(results).__name__}."

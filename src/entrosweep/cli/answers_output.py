@@ -91,8 +91,8 @@ def convergence_tables(answer: xr.Dataset) -> dict[str, xr.Dataset]:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             summary = {
                 "beta_peak": peaks.median(along),
-                "curves": peaks.notnull().sum(along),
-                "at_edge": answer["peak_at_edge"].sum(along),
+                "curves": peaks.notnull().astype(int).sum(along),
+                "at_edge": answer["peak_at_edge"].astype(int).sum(along),
             }
         parts["Median peak of the posterior of beta, and how many peaks are at an end of the range"] = (
             xr.Dataset(summary)
@@ -113,5 +113,7 @@ def sensitivity_tables(answer: xr.Dataset) -> dict[str, xr.Dataset]:
     if answer.sizes.get("other_factor", 0) > 1:
         order = xr.DataArray(range(answer.sizes["factor"]), dims="factor")
         once = order < order.rename(factor="other_factor")
-        parts["Interactions"] = answer[["interaction"]].assign_coords(selected=once)
+        parts["Interactions"] = answer[["interaction"]].assign_coords(
+            selected=once & answer.coords.get("selected", True)
+        )
     return parts

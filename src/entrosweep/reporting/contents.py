@@ -17,6 +17,7 @@ Drawer = Callable[[Study], Panel | None]
 _BY_MODEL: dict[str, tuple[Drawer, ...]] = {
     "moments": (
         estimate_figures.estimate,
+        estimate_figures.windows,
         estimate_figures.beta_posterior,
         convergence_figures.orders,
         convergence_figures.error_map,

@@ -4,22 +4,17 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
+from matplotlib.ticker import FixedLocator
 
 from entrosweep.analysis import posterior
-from entrosweep.analysis.convergence import FIT_VARIABLES, MEASURES, errors_and_orders, limit, repeats
+from entrosweep.analysis.convergence import FIT_VARIABLES, errors_and_orders, limit_axes, repeats
 from entrosweep.analysis.focus import focus, varied
-from entrosweep.analysis.labels import is_numeric
 from entrosweep.analysis.reductions import quantiles
 from entrosweep.analysis.study import Study, loaded
 from entrosweep.core.model import Array
 from entrosweep.reporting import style
 
 _DISTANCES = {"error_maxent": "distance to MaxEnt", "error_truth": "distance to the truth"}
-
-
-def limit_axes(study: Study) -> list[str]:
-    """The axes along which the model's errors should vanish."""
-    return [d for d in MEASURES.get(study.model, ()) if d in study.axes and is_numeric(study.labels(d))]
 
 
 def orders(study: Study) -> style.Panel | None:
@@ -34,7 +29,7 @@ def orders(study: Study) -> style.Panel | None:
     result = result.squeeze([dim for dim in held if dim in result.dims], drop=True)
     fits = {str(dim): result.sel(axis=dim) for dim in result["axis"].values}
     ends = {
-        dim: limit(fits[dim], result[dim]) if dim in fits else result[dim].item()
+        dim: fits[dim]["limit"].item() if dim in fits else result[dim].item()
         for dim in limits
         if dim in result.dims
     }
@@ -49,20 +44,16 @@ def orders(study: Study) -> style.Panel | None:
         measure = fit["measure"].item()
         if series:
             for index, label in enumerate(fit[series[0]].values):
-                _draw_errors(
-                    axes,
-                    fit.sel({series[0]: label}),
-                    dim,
-                    measure,
-                    index,
-                    f"{series[0]} = {style.plain(label, 20)}",
-                )
+                text = f"{series[0]} = {style.plain(label, 20)}"
+                _draw_errors(axes, fit.sel({series[0]: label}), dim, measure, index, text)
         else:
             for index, name in enumerate(name for name in _DISTANCES if name in fit):
                 _draw_errors(axes, fit, dim, name, index, _DISTANCES[name])
         ordinate = style.titled(study, measure, _DISTANCES[measure] if series else "distance")
         style.label(axes, style.titled(study, dim), ordinate, style.plain(fit["held"].item(), 44))
         style.log_scale(axes, "xy")
+        if dim == "M" and fit.sizes[dim] <= 6:
+            axes.xaxis.set_major_locator(FixedLocator(fit[dim].values.tolist()))
         style.legend(axes, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     caption = (
         "Medians over the repeats, with bands from the 5% to the 95% quantile. A dashed line is the power "
@@ -80,8 +71,8 @@ def _draw_errors(axes: Axes, fit: xr.Dataset, dim: str, name: str, index: int, t
         return
     axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
     if name == fit["measure"].item() and np.isfinite(order := fit["order"].item()):
-        steps = np.array([fit["fit_from"].item(), fit["fit_to"].item()])
-        labels = steps if fit["step"].item() == dim else 1 / steps
+        labels = np.array([fit["fit_from"].item(), fit["fit_to"].item()])
+        steps = labels if fit["step"].item() == dim else 1 / labels
         axes.plot(labels, fit["fit_constant"].item() * steps**order, "--", color="black", lw=1.2, zorder=3)
         text += f": order {order:.2f} in {fit['step'].item()}"
     axes.plot(x, median, marker=style.MARKERS[index], ms=4 if len(x) < 30 else 2.5, color=colour, label=text)

@@ -18,14 +18,15 @@ _MAX_POINTS = 2000
 
 
 def _compared(study: Study, most: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Where to hold the other axes, and up to `most` labels of the one axis along which to compare."""
+    """Where to hold the other axes, and which labels of one axis to compare: up to five, or else `most`."""
     swept_beta = ["beta"] if posterior.has_beta_curve(study) else []
     axes = sorted((dim for dim in varied(study) if dim not in swept_beta), key=lambda dim: dim != "noise")[:1]
     held = focus(study, [*axes, *swept_beta])
     if not axes:
         return held, [{}]
     solved = statuses.among(study.status.sel(held), statuses.SOLVED).any(swept_beta)
-    return held, [{axes[0]: label} for label in spread(solved[axes[0]].values[solved.values], most)]
+    labels = solved[axes[0]].values[solved.values]
+    return held, [{axes[0]: label} for label in (labels if len(labels) <= 5 else spread(labels, most))]
 
 
 def estimate(study: Study) -> style.Panel | None:
@@ -33,29 +34,22 @@ def estimate(study: Study) -> style.Panel | None:
         return None
     held, choices = _compared(study, 3)
     cells = [_cell(study.select(held | choice), choice) for choice in choices]
-    single = len(cells) == 1
     banded = "variance" in study.outputs
-    figure, panels = style.subplots(
-        (3 if single else 2 * len(cells)) if banded else len(cells),
-        len(cells) if not single else 3,
-        3.5 if single else 2.9,
-    )
-    for column, (title, cell) in enumerate(cells):
+    views = [(title, cell, banded) for title, cell in cells]
+    if banded:
+        views += [("On its own scale", cell, False) for _, cell in cells]
+    if banded and len(cells) == 1:
+        cell = cells[0][1]
+        views.append(("The first cells, enlarged", cell.isel(t=slice(max(4, cell.sizes["t"] // 10))), True))
+    columns = len(cells) if len(cells) > 1 else 3
+    figure, panels = style.subplots(len(views), columns, 3.5 if len(views) <= columns else 2.9)
+    for index, (axes, (title, cell, with_band)) in enumerate(zip(panels, views, strict=True)):
         # On a log grid, the mass per unit ln t is what the eye can compare.
-        logarithmic = _is_geometric(cell["t"])
-        scale = cell["t"].values if logarithmic else 1.0
+        logarithmic = _is_geometric(cells[index % len(cells)][1]["t"])
+        _draw_estimate(axes, cell, cell["t"].values if logarithmic else 1.0, with_band)
         ordinate = "t \N{MIDDLE DOT} x(t)" if logarithmic else style.titled(study, "x_hat", "x(t)")
-        views = [(panels[column], cell, banded, title)]
-        if banded:
-            views.append((panels[len(cells) + column], cell, False, "The estimate, on its own scale"))
-        for axes, data, with_band, heading in views:
-            _draw_estimate(axes, data, scale, with_band)
-            style.label(axes, style.titled(study, "t"), ordinate, heading)
-        if banded and single:
-            start = slice(max(4, cell.sizes["t"] // 10))
-            _draw_estimate(panels[2], cell.isel(t=start), scale[start] if logarithmic else scale, True)  # type: ignore[index]
-            style.label(panels[2], style.titled(study, "t"), ordinate, "The first cells, enlarged")
-        for axes in panels[column :: len(cells)] if logarithmic else ():
+        style.label(axes, style.titled(study, "t"), ordinate, title)
+        if logarithmic:
             style.log_scale(axes, "x")
     style.legend_below(figure, 6)
     caption = "The estimate of the function."
@@ -73,17 +67,49 @@ def _is_geometric(t: xr.DataArray) -> bool:
     return style.spans_decades(t.values, 1) and np.allclose(np.diff(np.log(t.values), 2), 0, atol=1e-6)
 
 
+def _at_peak(study: Study, choice: dict[str, Any]) -> tuple[Study, dict[str, Any]]:
+    """If beta is still free, hold it at its peak, and add that to the chosen labels."""
+    if not posterior.has_beta_curve(study):
+        return study, choice
+    peak = posterior.beta_curve(study)["beta_peak"].item()
+    beta = {"beta": peak if np.isfinite(peak) else focus(study)["beta"]}
+    return study.select(beta), choice | beta
+
+
 def _cell(study: Study, choice: dict[str, Any]) -> tuple[str, xr.Dataset]:
-    """One cell and its title. If beta is still free, it is taken at its peak."""
-    if posterior.has_beta_curve(study):
-        peak = posterior.beta_curve(study)["beta_peak"].item()
-        choice = choice | {"beta": peak if np.isfinite(peak) else focus(study)["beta"]}
-        study = study.select({"beta": choice["beta"]})
+    """One cell and its title."""
+    study, choice = _at_peak(study, choice)
     cell = loaded(study.gather([name for name in _DRAWN if name in study.variables])).squeeze(study.axes)
-    title = show_all(
-        {dim: float(f"{label:.3g}") if isinstance(label, float) else label for dim, label in choice.items()}
-    )
-    return style.plain(title, 42), cell.isel(t=slice(None, None, -(-cell.sizes["t"] // _MAX_POINTS)))
+    short = {
+        dim: f"{label:.3g}" if isinstance(label, float) else style.plain(label, 14)
+        for dim, label in choice.items()
+    }
+    title = "\n".join(f"{dim} = {text}" for dim, text in short.items())
+    return title, cell.isel(t=slice(None, None, -(-cell.sizes["t"] // _MAX_POINTS)))
+
+
+def windows(study: Study) -> style.Panel | None:
+    if "window_integral" not in study.outputs:
+        return None
+    held, choices = _compared(study, 5)
+    names = [
+        name
+        for name in ("window_low", "window_high", "window_integral", "window_variance")
+        if name in study.variables
+    ]
+    rows = []
+    for choice in choices:
+        shown, _ = _at_peak(study.select(held | choice), choice)
+        rows.append(
+            loaded(shown.gather(names))[names]
+            .squeeze(study.axes, drop=True)
+            .expand_dims({dim: [label] for dim, label in choice.items()})
+        )
+    table = xr.concat(rows, next(iter(choices[0])), join="outer") if choices[0] else rows[0]
+    if "window_variance" in table:
+        table = table.assign(window_sd=table["window_variance"] ** 0.5).drop_vars("window_variance")
+    caption = "Unlike a single cell's, the error of an integral settles as the grid is refined."
+    return style.Panel("windows", "Integrals over windows", caption + style.held_at(study, held), None, table)
 
 
 def _draw_estimate(axes: Axes, cell: xr.Dataset, scale: Any, with_band: bool) -> None:
@@ -134,7 +160,8 @@ def beta_posterior(study: Study) -> style.Panel | None:
             panels[1].plot(beta, 10**in_beta, color=colour)
         panels[-1].plot(beta, np.exp(height), color=colour)
         peak, at_edge = curve["peak"].item(), bool(curve["at_edge"])
-        top = np.interp(np.log(peak), np.log(beta), np.exp(height))
+        known = np.isfinite(height)
+        top = np.exp(np.interp(np.log(peak), np.log(beta[known]), height[known]))
         face = "white" if at_edge else colour
         name += ", peak at the edge" * at_edge
         panels[-1].plot(peak, top, marker=marker, color=colour, mfc=face, label=name, clip_on=False)

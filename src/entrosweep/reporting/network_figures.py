@@ -64,9 +64,9 @@ def flows(study: Study) -> style.Panel | None:
     style.legend(axes)
     if compared:
         _draw_deviations(panels[1], study, cell.isel(edge=_comparable(cell).values))
-    caption = (
-        "Bayes and MaxEnt agree on the mean. Sensors shrink Bayes's variance, while MaxEnt keeps the prior's."
-    )
+    caption = "Bayes and MaxEnt agree on the mean."
+    if len(methods) == 2:
+        caption += " Sensors shrink Bayes's variance, while MaxEnt keeps the prior's."
     return style.Panel("flows", "Flows", caption + style.held_at(study, held), figure)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from entrosweep.analysis.convergence import MEASURES
+from entrosweep.analysis.convergence import limit_axes
 from entrosweep.analysis.focus import focus, spread, varied
 from entrosweep.analysis.labels import is_numeric, show_all
 from entrosweep.analysis.reductions import LEVELS, quantiles
@@ -36,18 +36,11 @@ def headline_arrays(study: Study) -> list[str]:
 def responses(study: Study) -> style.Panel | None:
     factors = [n for n in study.coordinates if "sample" in study.variables[n].dims and n != "sample"]
     inputs = [*factors, *varied(study)]
-    # Where the model's own errors are stored, the convergence figure has drawn them along these axes.
-    drawn = {
-        "outage",
-        *(
-            dim
-            for dim, names in MEASURES.get(study.model, {}).items()
-            if set(names) & set(study.outputs) and dim in inputs and is_numeric(study.labels(dim))
-        ),
-    }
-    if "beta_hat" not in study.outputs and not set(inputs) - drawn:
+    inputs = [name for name in inputs if (study.model, name) != ("network", "outage")]
+    # The convergence figure has drawn the errors along these axes, but not a rule's choice of beta.
+    converged = limit_axes(study) if {"error_maxent", "error_truth"} & set(study.outputs) else []
+    if set(inputs) <= set(converged) and "beta_hat" not in study.outputs:
         return None
-    inputs = [name for name in inputs if name != "outage" or study.model != "network"]
     if not inputs or not (names := headline_scalars(study)[:8]):
         return None
     data = loaded(study.gather(names))[names].astype(float)
@@ -60,9 +53,12 @@ def responses(study: Study) -> style.Panel | None:
         for column, against in enumerate(columns):
             axes = panels[row * len(columns) + column]
             (_draw_dots if against in factors else _draw_quantiles)(axes, data[name], against)
-            style.label(axes, style.titled(study, against), style.titled(study, name) if column == 0 else "")
+            style.label(axes, style.titled(study, against), style.titled(study, name))
             if style.spans_decades(data[name].values, 2):
                 style.log_scale(axes, "y")
+            if len(columns) > 1:
+                axes.sharey(panels[row * len(columns)])
+                axes.label_outer()
     caption = "A dot is a cell of the sample. " * bool(factors)
     if set(columns) - set(factors):
         caption += (

@@ -13,6 +13,8 @@ from entrosweep.reporting import style
 from entrosweep.reporting.response_figures import headline_arrays, headline_scalars
 
 _MAX_FACTORS = 15
+_CURVE_COLOURS = (style.GREEN, style.PURPLE, "black", style.SKY, style.RED)
+"""Not those of the bars, with which they share a legend."""
 
 
 def shares(study: Study) -> style.Panel | None:
@@ -75,35 +77,39 @@ def shares_along(study: Study) -> style.Panel | None:
     result = sensitivity(shown, name).transpose(..., dim)
     if result["total_order"].isnull().all():
         return None
-    weight = (result["total_order"] * result["output_variance"]).sum(dim).values
-    result = result.isel(factor=np.argsort(-weight, kind="stable"))
+    weights = result["output_variance"].fillna(0)
+    pooled = result[["first_order", "total_order"]].weighted(weights).mean(dim)
+    pooled.attrs = {"variable": f"{name}, pooled"}
+    result = result.isel(factor=np.argsort(-pooled["total_order"].values, kind="stable"))
+    height = max(3.7, 1.7 + 0.36 * min(_MAX_FACTORS, result.sizes["factor"]))
+    caption = f"The bars are means along {dim}, weighted by the variance. "
     if is_numeric(result[dim]):
-        figure, panels = style.subplots(2, 2, 3.7)
-        for axes, order in zip(panels, ("first_order", "total_order"), strict=True):
-            _draw_curves(axes, result.isel(factor=slice(6)), order, dim)
-            style.label(
-                axes, style.titled(study, dim), "share of the variance", order.replace("_", " ").capitalize()
-            )
-        style.legend_below(figure, 6)
-        caption = "The leading factors, point by point, with 95% bootstrap intervals."
+        figure, panels = style.subplots(3, 3, height)
+        for axes, order in zip(panels[1:], ("first_order", "total_order"), strict=True):
+            _draw_curves(axes, result.isel(factor=slice(5)), order, dim)
+            title = order.replace("_", " ").capitalize()
+            style.label(axes, style.titled(study, dim), "share of the variance", title)
+        caption += "The curves are the leading factors' shares, with 95% bootstrap intervals."
     else:
-        places = np.argsort(-result["output_variance"].values, kind="stable")[:30]
+        places = np.argsort(-weights.values, kind="stable")[:20]
         result = result.isel({dim: places, "factor": slice(_MAX_FACTORS)})
-        figure, (axes,) = style.subplots(1, 1, 1.9 + 0.28 * result.sizes["factor"])
-        figure.set_figwidth(style.WIDTH)
-        image = axes.imshow(result["total_order"].values, vmin=0, vmax=1, cmap="cividis", aspect="auto")
-        figure.colorbar(image, ax=axes, label="total share")
-        style.label_ticks(axes.xaxis, result[dim].values, 30)
-        style.label_ticks(axes.yaxis, result["factor"].values, _MAX_FACTORS)
-        style.label(axes, style.titled(study, dim), "")
-        caption = f"The {len(places)} that vary most, from the left. A white column does not vary."
+        figure, panels = style.subplots(2, 2, height)
+        panels[0].get_gridspec().set_width_ratios([1, 2])  # type: ignore[union-attr]
+        image = panels[1].imshow(result["total_order"].values, vmin=0, vmax=1, cmap="cividis", aspect="auto")
+        figure.colorbar(image, ax=panels[1], label="total share")
+        style.label_ticks(panels[1].xaxis, result[dim].values, 20, 80)
+        panels[1].set_yticks([])
+        style.label(panels[1], style.titled(study, dim), "", f"The {len(places)} that vary most, in order")
+        caption += "The map has the same rows. A white column does not vary."
+    _draw_bars(panels[0], pooled)
+    style.legend_below(figure, 7)
     caption = " ".join([caption, *result.attrs["notes"].splitlines()]) + style.held_at(study, held)
     return style.Panel("sensitivity_along", f"Sensitivity of {name} along {dim}", caption, figure)
 
 
 def _draw_curves(axes: Axes, result: xr.Dataset, order: str, dim: str) -> None:
     for index, factor in enumerate(result["factor"].values):
-        curve, colour = result.isel(factor=index), style.COLOURS[index]
+        curve, colour = result.isel(factor=index), _CURVE_COLOURS[index]
         axes.fill_between(
             curve[dim], curve[f"{order}_low"], curve[f"{order}_high"], color=colour, alpha=0.2, lw=0
         )

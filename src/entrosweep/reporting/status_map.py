@@ -35,11 +35,17 @@ def status_map(study: Study) -> style.Panel | None:
     dims = [dim for dim in study.axes if status.sizes[dim] > 1]
     if not dims:
         return None
-    dims = sorted(dims, key=lambda dim: (dim in REPEATS, -status.sizes[dim]))[:2]
-    dims = sorted(dims, key=status.sizes.__getitem__)
     gravity = np.zeros(statuses.ABSENT + 1, dtype=np.uint8)
     gravity[list(_COLOURS)] = range(len(_COLOURS))
-    worst = xr.Variable(status.dims, gravity[status.values]).max([d for d in status.dims if d not in dims])
+    grave = xr.Variable(status.dims, gravity[status.values])
+
+    def interest(dim: str) -> tuple[float, bool, int]:
+        """Best are the axes along which the statuses differ, and then the long ones."""
+        means = grave.mean([other for other in grave.dims if other != dim]).values
+        return round(float(np.ptp(means)), 6), dim not in REPEATS, status.sizes[dim]
+
+    dims = sorted(sorted(dims, key=interest)[-2:], key=status.sizes.__getitem__)
+    worst = grave.max([dim for dim in grave.dims if dim not in dims])
     tiles = np.atleast_2d(worst.transpose(*dims).values)
     rows, columns = tiles.shape
     for axis, most in enumerate(_MAX_TILES):
@@ -58,7 +64,7 @@ def status_map(study: Study) -> style.Panel | None:
         linewidth=0.4,
     )
     style.label_ticks(axes.xaxis, status[dims[-1]].values, 12)
-    style.label_ticks(axes.yaxis, status[dims[0]].values if len(dims) > 1 else [""], 10)
+    style.label_ticks(axes.yaxis, status[dims[0]].values if len(dims) > 1 else np.array([""]), 10)
     style.label(axes, style.titled(study, dims[-1]), style.titled(study, dims[0]) if len(dims) > 1 else "")
     axes.tick_params(left=len(dims) > 1)
     keys = [

@@ -1,18 +1,18 @@
 """What the figures share: colours that colour-blind readers can tell apart, axes and labels."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from entrosweep.analysis.labels import is_numeric, show, show_all
+from entrosweep.analysis.labels import show, show_all
 from entrosweep.analysis.study import Study
 from entrosweep.core.model import Array
 
@@ -133,13 +133,20 @@ def spans_decades(values: Array, decades: float = 1.5) -> bool:
     return bool(values.size and values.min() > 0 and values.max() >= values.min() * 10**decades)
 
 
-def label_ticks(axis: Axis, labels: Sequence[Any] | Array, most: int, places: Array | None = None) -> None:
-    """Name up to `most` of the positions 0, 1, ... of an axis on which labels are evenly spaced."""
+def label_ticks(axis: Axis, labels: Array, most: int, room: int | None = None) -> None:
+    """Name up to `most` of the positions 0, 1, ... of an axis on which labels are evenly spaced.
+
+    Along x they stand upright if they need more than `room` characters.
+    """
+
+    def texts(stride: int) -> list[str]:
+        return [f"{item:.3g}" if isinstance(item, float) else plain(item, 24) for item in labels[::stride]]
+
     stride = -(-len(labels) // most)
-    numeric = is_numeric(np.asarray(labels))
-    texts = [
-        f"{item:.3g}" if numeric and isinstance(item, float) else plain(item, 24) for item in labels[::stride]
-    ]
-    axis.set_ticks((np.arange(len(labels)) if places is None else places)[::stride], texts)
-    if axis.axis_name == "x" and sum(len(text) + 2 for text in texts) > 7 * most:  # type: ignore[attr-defined]
+    if stride > 1 and labels.dtype.kind == "f":  # step from decade to decade, where the labels allow it
+        stride = min(range(stride, stride + 4), key=lambda step: max(map(len, texts(step))))
+    elif stride > 1:
+        stride = int(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True).tick_values(0, len(labels))[1])
+    axis.set_ticks(np.arange(len(labels))[::stride], texts(stride))
+    if isinstance(axis, XAxis) and sum(len(text) + 2 for text in texts(stride)) > (room or 7 * most):
         axis.set_tick_params(labelrotation=90)
