@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import qr
 
 from entrosweep.core.errors import InputError
 from entrosweep.core.model import Array
@@ -23,9 +23,9 @@ class Basis:
     left: Array
     """U, whose columns are orthonormal."""
     scales: Array
-    """s, falling."""
+    """s"""
     rows: Array
-    """V, whose rows have a mean square of one."""
+    """V, whose rows have a mean square of one and are nearly orthogonal."""
 
     def project(self, data: Array) -> tuple[Array, Array]:
         """The moments of V that each row of data implies, and the part of it that no function explains."""
@@ -81,8 +81,15 @@ def _norms(rows: Array) -> Array:
 
 
 def _left_vectors(tall: Array) -> Array:
-    """By Jacobi's method after row and column pivoting, which no scaling of the rows can spoil."""
-    _, left, _, _, _, failure = lapack.dgejsv(tall, joba=3, jobu=0, jobv=3, jobr=0, jobt=0, jobp=0)
-    if failure:
-        raise np.linalg.LinAlgError("The singular value decomposition of the kernel did not converge.")
-    return np.asarray(left)
+    """Nearly the left singular vectors, by two rounds of the QR algorithm. Any orthonormal U is exact.
+
+    Householder's method with sorted rows and pivoted columns keeps each row's accuracy (Cox and Higham),
+    whereas a library's SVD leaves the rounding of the largest row in all the others.
+    """
+    order = np.argsort(-_norms(tall), kind="stable")
+    left, triangle, _ = qr(tall[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+    turn = np.eye(len(triangle))
+    for _ in range(2):
+        more, triangle = np.linalg.qr(np.linalg.qr(triangle.T, mode="r").T)
+        turn = turn @ more
+    return np.asarray(left @ turn)[np.argsort(order)]
