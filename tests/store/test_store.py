@@ -42,6 +42,14 @@ def test_plain_xarray_and_zarr_read_it_without_a_warning(store):
     tree.to_netcdf(store.parent / "all.nc", engine="h5netcdf")
 
 
+def test_lazy_variables_of_different_groups_are_not_mixed_up(store):
+    lazy, eager = entrosweep.open(store), entrosweep.open(store, chunks=None)
+    assert lazy["M=10"].misfit.chunks == ((1,), (2,), (2, 2, 1))
+    differences = [(tree["M=10"].misfit - tree["M=12"].misfit).values for tree in (lazy, eager)]
+    assert (differences[0] == differences[1]).all()
+    assert differences[0].all()
+
+
 def flip_bit(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 4

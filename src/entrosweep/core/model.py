@@ -127,6 +127,12 @@ class Solution:
     messages: Mapping[int, str] = field(default_factory=dict)
     """Why a cell failed, by its row."""
 
+    def take(self, rows: Array) -> "Solution":
+        messages = {new: self.messages[old] for new, old in enumerate(rows.tolist()) if old in self.messages}
+        return Solution(
+            self.status[rows], {name: array[rows] for name, array in self.outputs.items()}, messages
+        )
+
 
 class Problem(Protocol):
     """One group's inputs, read and analysed. Each process prepares its own, so it need not pickle."""

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import pickle
-import queue
 import sys
 import time
 import uuid
@@ -19,6 +18,8 @@ from entrosweep.core.errors import InputError, RunError
 from entrosweep.execution.pools import Call, Outcome, WorkerLost
 from entrosweep.execution.workspace import Job, Workspace, unshared
 from entrosweep.store.backend import Fenced
+
+_PAUSES = (0.002, 0.002, 0.004, 0.008, *[0.015] * 6)
 
 log = logging.getLogger("entrosweep")
 
@@ -96,7 +97,6 @@ class DaskPool:
         self._family = f"entrosweep-{digest(f'{job.sweep.store} {job.share.index}'.encode())}"
         self.plugin = f"{self._family}-{digest(job.lease.encode())}"
         self._running: dict[Future[Any], Call] = {}
-        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._slots, self._checked, self._waiting = 0, 0.0, time.monotonic()
 
     @property
@@ -123,17 +123,23 @@ class DaskPool:
         futures = self._client.map(_execute, parcels, key=keys, plugin=self.plugin)
         for future, call in zip(futures, calls, strict=True):
             self._running[future] = call
-            future.add_done_callback(self._ended.put)
 
     def finished(self) -> list[tuple[Call, Outcome]]:
         if self._client.status != "running":
             raise RunError("The connection to the Dask scheduler is lost.")
-        futures = []
-        with contextlib.suppress(queue.Empty):
-            futures.append(self._ended.get(timeout=0.1))
-            while True:
-                futures.append(self._ended.get_nowait())
-        return [(self._running.pop(future), _outcome(future)) for future in futures]
+        for pause in _PAUSES:  # polling costs less than a callback for each task, and gathers more at once
+            time.sleep(pause)
+            if futures := [future for future in self._running if future.done()]:
+                break
+        try:
+            outcomes = self._client.gather(futures, direct=False) if futures else []
+        except Exception:  # one of them failed
+            outcomes = list(map(_outcome, futures))
+        for future in futures:
+            future.release()  # or a worker's death would run its finished tasks again
+        return [
+            (self._running.pop(future), outcome) for future, outcome in zip(futures, outcomes, strict=True)
+        ]
 
     def check_store(self) -> None:
         if self._remote:
@@ -153,7 +159,6 @@ def _outcome(future: Future[Any]) -> Outcome:
         outcome: Outcome = future.result()
     except (KilledWorker, CancelledError) as error:
         outcome = WorkerLost(str(error))
-    future.release()  # or a worker's death would run its finished tasks again
     return outcome
 
 

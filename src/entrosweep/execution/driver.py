@@ -16,6 +16,7 @@ from entrosweep.store.backend import Fenced
 Progress = Callable[[int, int], None]
 """Called with the cells done in this run and the cells that it has to do."""
 
+LONGEST_TASK = 0.8 * TASK_SECONDS
 _SHORTEST_TASK = 0.1
 _BLOCK_SECONDS = 0.002  # what a block costs before any has been timed
 _MOST_LOSSES = 12
@@ -101,7 +102,7 @@ class Driver:
         backlog = self._backlogs[0]
         group, cell_seconds = backlog.group, self._cell_seconds[backlog.group.name]
         left = (self.total - self.done.counts.total()) * cell_seconds
-        longest = 0.8 * TASK_SECONDS if group.name in self._timed else _SHORTEST_TASK
+        longest = LONGEST_TASK if group.name in self._timed else _SHORTEST_TASK
         seconds = min(max(left / (6 * slots), _SHORTEST_TASK), longest)
         count = max(1, int(seconds / (cell_seconds * backlog.cells / len(backlog.blocks) + _BLOCK_SECONDS)))
         count = min(count, -(-len(backlog.blocks) // slots))

@@ -101,6 +101,9 @@ def local_pool(job: Job, workers: int) -> Iterator[Pool]:
             tempfile.TemporaryDirectory(prefix="entrosweep-", ignore_cleanup_errors=True)
         )
         stack.enter_context(dask.config.set(_SETTINGS))
+        for noisy in map(logging.getLogger, ("distributed", "tornado.application")):
+            stack.callback(noisy.setLevel, noisy.level)
+            noisy.setLevel(logging.CRITICAL)  # killed workers are routine here, and the driver reports
         security = Security.temporary()  # other users of this machine can reach loopback
         cluster = LocalCluster(
             n_workers=0,
@@ -108,7 +111,7 @@ def local_pool(job: Job, workers: int) -> Iterator[Pool]:
             protocol="tls://",
             security=security,
             dashboard_address=None,
-            silence_logs=logging.CRITICAL,
+            silence_logs=False,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
         )
         stack.enter_context(cluster)

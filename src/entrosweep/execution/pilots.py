@@ -13,14 +13,15 @@ import numpy as np
 
 from entrosweep.core.model import Array, Layout, Solution
 from entrosweep.execution.problems import Failure, Request, answer
-from entrosweep.execution.tasks import failed
+from entrosweep.execution.tasks import failed, finished_part
 from entrosweep.execution.workspace import Workspace
-from entrosweep.planning.blocks import MIN_BLOCK_SECONDS, cells_per_block, unravel
+from entrosweep.planning.blocks import MIN_BLOCK_SECONDS, cells_per_block, ravel, unravel
 from entrosweep.planning.grid import Cases, Grid
 from entrosweep.planning.sweep import Structure
 
-_ENOUGH_SECONDS = MIN_BLOCK_SECONDS / 4
-_TIMED_CELLS = 12
+_ENOUGH_SECONDS = 0.008
+_SLOW_SECONDS = 3.0
+_TIMED_CELLS = 6
 _MOST_FAILURES = 64
 _FEWEST_FAILURES = 5
 
@@ -104,35 +105,37 @@ class Probe:
 
     def __call__(self, workspace: Workspace) -> Pilot:
         grid = Grid.of(workspace.job.sweep, self.structure, self.cases, {})
-        layout: Layout | None = None
+        layout = Layout({})
         solved: list[tuple[Array, Solution]] = []
-        times: list[float] = []
-        began = time.perf_counter()
-        for positions in self._batches(grid, times):
-            request, start = Request(self.structure, grid.cells(positions), layout), time.perf_counter()
-            result = workspace.answer(request, self.isolated)
-            if isinstance(result, Failure):
-                if positions.shape[1] > 1:
-                    break
-                solved.append((positions, failed(result)))
-            else:
-                solved.append((positions, result.solution))
-                layout = layout or (result.layout if result.layout and result.layout.outputs else None)
-            spent = time.perf_counter() - began
-            if layout:
-                times.append((time.perf_counter() - start) / positions.shape[1])
-                if len(times) == _TIMED_CELLS or sum(times[1:]) > 0.1 or (times[0] > 3 and spent > 3):
-                    break
-            elif len(solved) == self.most_failures or (len(solved) >= _FEWEST_FAILURES and spent > 3):
-                break
-        warm = times[1:] or times or [MIN_BLOCK_SECONDS]
-        seconds = min(warm) if grid.sweep.model.vectorized else statistics.mean(warm)
-        return Pilot(layout or Layout({}), seconds, solved)
 
-    def _batches(self, grid: Grid, times: Sequence[float]) -> Iterator[Array]:
-        """Single cells; for a vectorized function, growing batches once a cell has succeeded."""
-        for positions in _scattered(grid, self.earlier_runs * _MOST_FAILURES):
-            while positions.shape[1]:
-                size = 2 ** (len(times) - 1) if times and grid.sweep.model.vectorized else 1
-                yield positions[:, :size]
-                positions = positions[:, size:]
+        def timed(positions: Array) -> float:
+            nonlocal layout
+            request = Request(self.structure, grid.cells(positions), layout if layout.outputs else None)
+            start, result = time.perf_counter(), workspace.answer(request, self.isolated)
+            if isinstance(result, Failure):
+                solved.extend([(positions, failed(result))] * (positions.shape[1] == 1))
+                return time.perf_counter() - start
+            solution, layout = finished_part(result.solution), result.layout or layout
+            solved.append((positions[:, : len(solution.status)], solution))
+            return (time.perf_counter() - start) / len(solution.status)
+
+        times, began = [], time.perf_counter()
+        for position in (
+            p for batch in _scattered(grid, self.earlier_runs * _MOST_FAILURES) for p in batch.T
+        ):
+            seconds, slow = timed(position[:, None]), time.perf_counter() - began > _SLOW_SECONDS
+            if layout.outputs:
+                times.append(seconds)
+                if len(times) == _TIMED_CELLS or sum(times[1:]) > 0.1 or seconds > _SLOW_SECONDS:
+                    break
+            elif len(solved) == self.most_failures or (slow and len(solved) >= _FEWEST_FAILURES):
+                break
+        seconds = statistics.mean(times[1:] or times or [MIN_BLOCK_SECONDS])  # the first may load or compile
+        vectorized = grid.sweep.model.vectorized
+        if times and (vectorized or seconds < 1e-3):  # a lone cell's time is then mostly the call's
+            count = min(grid.size, max(2, int(1 / seconds)), (1 << 20) // layout.cell_bytes + 1, 1024)
+            tried = ravel(np.hstack([positions for positions, _ in solved]), grid.shape)
+            positions = unravel(np.setdiff1d(np.arange(count), tried), grid.shape)
+            if (positions := positions[:, ~grid.excluded(positions)]).shape[1]:
+                seconds = min(seconds, timed(positions))
+        return Pilot(layout, seconds, solved)

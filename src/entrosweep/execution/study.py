@@ -197,7 +197,9 @@ class Study:
             if not part.stored:
                 catalog.clear(self.backend, group)
                 if keep_pilots or not group.outputs:
-                    self._keep(write, group, layout, self.pilots[part.name].solved, kept)
+                    self._keep(write, group, layout, self.pilots[part.name].solved)
+                    for _, solution in self.pilots[part.name].solved:
+                        kept.count(solution)
             own = {} if part.stored else {**layout.coordinates, **layout.constants}
             catalog.describe(write, group, part.grid.coordinates() | own)
         catalog.commit(write, replace(new, groups={**new.groups, **groups}))
@@ -205,32 +207,24 @@ class Study:
         return kept
 
     def _keep(
-        self,
-        write: Write,
-        group: Group,
-        layout: Layout,
-        solved: Iterable[tuple[Array, Solution]],
-        kept: Receipt,
+        self, write: Write, group: Group, layout: Layout, solved: Iterable[tuple[Array, Solution]]
     ) -> None:
-        by_block: Mapping[tuple[int, ...], list[tuple[Array, Solution]]] = defaultdict(list)
+        by_block: Mapping[int, list[tuple[Array, Solution]]] = defaultdict(list)
         for positions, solution in solved:
-            if (
-                positions.shape[1] == 1
-            ):  # a vectorized function's batches would touch many blocks, and are cheap
-                by_block[tuple((positions[:, 0] // group.tiling.chunks).astype(int).tolist())].append(
-                    (positions, solution)
-                )
-        for index, cells in by_block.items():
-            block = group.tiling.at(index)
+            numbers = ravel(positions // np.array(group.tiling.chunks, int)[:, None], group.tiling.counts)
+            for number in np.unique(numbers).tolist():
+                rows = np.flatnonzero(numbers == number)
+                by_block[number].append((positions[:, rows], solution.take(rows)))
+        for number, parts in by_block.items():
+            block = group.tiling.block(number)
             whole = group.read_block(self.backend, block, np.zeros(block.size, np.uint8))
-            for positions, solution in cells:
+            for positions, solution in parts:
                 merge(
                     whole,
                     ravel(positions - np.array(block.start, int)[:, None], block.shape),
                     solution,
                     layout,
                 )
-                kept.count(solution)
             group.write_block(write, block, whole)
 
 

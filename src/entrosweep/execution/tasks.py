@@ -169,7 +169,7 @@ class _Attempt:
                     continue
                 solution, suspect_end = failed(result), 0
             else:
-                solution = _finished_part(result.solution)
+                solution = finished_part(result.solution)
                 measured = max(time.perf_counter() - start, 1e-7) / len(solution.status)
                 self._cell_seconds = max(measured, self._cell_seconds / 8)  # slices grow cautiously
                 limit *= 2 if done >= suspect_end else 1
@@ -187,14 +187,11 @@ class _Attempt:
         return min(seconds, (sweep.timeout or np.inf) / 4)
 
 
-def _finished_part(solution: Solution) -> Solution:
+def finished_part(solution: Solution) -> Solution:
     """Without the cells that the model left for later."""
     if solution.status.all():
         return solution
     count = int(np.argmin(solution.status != Status.PENDING))
     if not count:
         raise RuntimeError("The model returned without solving a cell.")
-    outputs = {name: array[:count] for name, array in solution.outputs.items()}
-    return Solution(
-        solution.status[:count], outputs, {k: v for k, v in solution.messages.items() if k < count}
-    )
+    return solution.take(np.arange(count))

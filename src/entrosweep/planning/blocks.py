@@ -12,7 +12,7 @@ from entrosweep.core.model import Array
 MAX_BLOCK_BYTES = 16 << 20
 MAX_BLOCK_CELLS = 1 << 16
 MAX_BLOCK_SECONDS = 2.0
-MIN_BLOCK_SECONDS = 0.03  # a file for each output costs about a tenth of this
+MIN_BLOCK_SECONDS = 0.1  # so that a flushed file for each output costs little beside the solving
 ENOUGH_BLOCKS = 2048  # to occupy a large cluster
 MAX_BLOCKS = 4_000_000
 

@@ -7,6 +7,7 @@ a newer writer renames that folder away. The older one's next rename then fails,
 import contextlib
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -100,5 +101,8 @@ def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        # Reusing a few pages of the cache costs a quarter of filling ever new ones.
+        if sys.platform == "linux" and os.fstat(descriptor).st_size > 1 << 18:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)

@@ -74,8 +74,7 @@ class FunctionProblem:
                 status[row], messages[row] = Status.ERROR, described(error)
             if clock() > pause:
                 break
-        collector.blank(status != ok)
-        return Solution(status, collector.arrays, messages)
+        return Solution(status, collector.finished(status == ok), messages)
 
     def _arguments(self, cells: Cells) -> Iterator[Mapping[str, Any]]:
         arguments, names = dict(self._fixed), self._swept
@@ -83,7 +82,7 @@ class FunctionProblem:
         stream = None if self._seed is None else Stream(self._seed, "rng")
         keys = _draw_keys(cells)
         for values in rows:
-            arguments.update(zip(names, values, strict=True))
+            arguments.update(zip(names, values))  # noqa: B905  (the keyword doubles the cost of this line)
             if self._mutable:
                 arguments.update(copy.deepcopy(self._mutable))
             if stream:

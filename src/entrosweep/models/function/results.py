@@ -8,6 +8,7 @@ import numpy as np
 from entrosweep.core.model import Array, Layout, Variable
 
 _FLOAT = np.dtype(float)
+_EXACT = 2**53
 
 
 def _named(result: Any) -> Mapping[str, Any]:
@@ -18,7 +19,7 @@ def _numbers(name: str, value: Any) -> Array:
     array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
     if array.dtype.kind not in "biufc":
         raise TypeError(f"The output {name!r} is {value!r:.60}. Return numbers, arrays or DataArrays.")
-    if array.dtype.kind in "iu" and array.size and max(int(array.max()), -int(array.min())) > 2**53:
+    if array.dtype.kind in "iu" and array.size and max(int(array.max()), -int(array.min())) > _EXACT:
         raise ValueError(f"The output {name!r} has a whole number above 2**53, which a float would round.")
     return array
 
@@ -61,27 +62,32 @@ class Collector:
     def __init__(self, layout: Layout, cells: int) -> None:
         self._layout = layout
         self.arrays = {k: np.empty((cells, *layout.shape(k)), v.dtype) for k, v in layout.outputs.items()}
-        self._slots = [(name, array, array.shape[1:]) for name, array in self.arrays.items()]
+        self._scalars = [(name, [np.nan] * cells) for name, array in self.arrays.items() if array.ndim == 1]
+        self._vectors = [(name, a, a.shape[1:]) for name, a in self.arrays.items() if a.ndim > 1]
 
     def put(self, row: int, result: Any) -> None:
         if type(result) is not dict:
             result = _named(result)
-        for name, array, shape in self._slots:
+        for name, column in self._scalars:
             value = result.get(name)
-            kind = type(value)
-            if kind is np.ndarray:
-                plain = value.shape == shape and value.dtype is _FLOAT
-            else:
-                plain = (kind is float or kind is np.float64) and not shape
+            plain = isinstance(value, float) or (type(value) is int and abs(value) <= _EXACT)
+            column[row] = value if plain else self._checked(name, result, ()).item()
+        for name, array, shape in self._vectors:
+            value = result.get(name)
+            plain = type(value) is np.ndarray and value.dtype is _FLOAT and value.shape == shape
             array[row] = value if plain else self._checked(name, result, shape)
 
     def put_columns(self, result: Any) -> None:
         for name, array in self.arrays.items():
             array[...] = self._checked(name, _named(result), array.shape)
 
-    def blank(self, rows: Array) -> None:
+    def finished(self, solved: Array) -> dict[str, Array]:
+        """The arrays after `put`, with NaN in the other rows."""
+        for name, column in self._scalars:
+            self.arrays[name][:] = column
         for array in self.arrays.values():
-            array[rows] = np.nan
+            array[~solved] = np.nan
+        return self.arrays
 
     def _checked(self, name: str, result: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
         if name not in result:
