@@ -36,10 +36,10 @@ def test_no_order_is_invented(errors):
 
 
 def test_a_functions_error_is_fitted_towards_its_own_limits():
-    axes = {"h": np.logspace(-9, -1, 9), "n": [10, 20, 40, 80], "method": ["a", "b"]}
-    results = tree(group(axes, error=lambda c: c.h * (1 + (c.method == "b")) + 1e-2 / c.n**3))
+    axes = {"step": np.logspace(-9, -1, 9), "n": [10, 20, 40, 80], "method": ["a", "b"]}
+    results = tree(group(axes, error=lambda c: c.step * (1 + (c.method == "b")) + 1e-2 / c.n**3))
     answer = convergence(results, "error")
-    assert answer.step.values.tolist() == ["h", "1/n"]
+    assert answer.order_in.values.tolist() == ["step", "1/n"]
     np.testing.assert_allclose(answer.order, [[1, 1], [3, 3]], atol=0.06)
     with pytest.raises(InputError, match="--variable"):
         convergence(results)

@@ -4,7 +4,7 @@ import xarray as xr
 from scipy import stats
 from support.trees import group, tree
 
-from entrosweep.api.answers import IncompleteWarning, sensitivity
+from entrosweep.api.answers import IncompleteWarning, query, sensitivity
 from entrosweep.core.errors import InputError
 from entrosweep.core.status import Status
 
@@ -75,6 +75,15 @@ def test_an_incomplete_grid_is_refused_but_a_complete_part_is_not():
     with pytest.raises(InputError, match="1 pending"):
         sensitivity(tree(*groups), "y")
     np.testing.assert_allclose(sensitivity(tree(*groups), "y", at={"M": 1}).first_order, [9 / 13, 0])
+
+
+def test_parameters_may_have_the_names_that_answers_use():
+    axes = {"factor": [1, 2], "level": [0, 1], "quantile": [0.1, 0.2]}
+    results = tree(group(axes, y=lambda c: c.factor + 2 * c.level))
+    np.testing.assert_allclose(sensitivity(results, "y").first_order, [0.2, 0.8, 0])
+    assert query(results, "y", median=["factor", "level"]).y.values.tolist() == [2.5, 2.5]
+    with pytest.raises(InputError, match="'level' of its own"):
+        sensitivity(results, "y", at={"level": 0})
 
 
 def test_a_logarithm_turns_a_product_into_a_sum():

@@ -32,7 +32,7 @@ def records(*arguments):
 
 
 def test_the_orders_on_the_papers_problem(orders):
-    fits = {fit["step"]: fit for fit in records("convergence", orders)}
+    fits = {fit["order_in"]: fit for fit in records("convergence", orders)}
     assert {step: fit["order"] for step, fit in fits.items()} == pytest.approx(
         {"noise": 1, "beta": 1, "1/M": 2}, abs=0.05
     )

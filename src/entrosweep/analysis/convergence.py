@@ -90,6 +90,7 @@ def errors_and_orders(study: Study, variable: str | None = None) -> xr.Dataset:
     measures = _measures(study, variable)
     if not measures:
         return xr.Dataset()
+    study.reserve(["axis", "quantile", *FIT_VARIABLES])
     usual = [name for name in ("error_maxent", "error_truth", "beta_hat") if name in study.outputs]
     names = [variable] if variable else usual
     data = loaded(study.gather(names))
@@ -106,9 +107,15 @@ def errors_and_orders(study: Study, variable: str | None = None) -> xr.Dataset:
         if data.sizes[dim] > 1:
             held = {other: label for other, label in limits.items() if other != dim}
             fit = _fits(data[name].sel(held, drop=True), dim, inverse[dim], along)
-            notes = {"measure": name, "step": f"1/{dim}" if inverse[dim] else dim, "held": show_all(held)}
+            notes = {
+                "order_of": name,
+                "order_in": f"1/{dim}" if inverse[dim] else dim,
+                "order_at": show_all(held),
+            }
             fit = fit.expand_dims({"axis": [dim]}).assign_coords({k: ("axis", [v]) for k, v in notes.items()})
-            fits.append(fit.assign(limit=("axis", [limits[dim]], {"long_name": "label nearest the limit"})))
+            fits.append(
+                fit.assign(fit_limit=("axis", [limits[dim]], {"long_name": "label nearest the limit"}))
+            )
     if not fits:
         return result
     return result.merge(xr.concat(fits, "axis"), compat="override", join="exact")

@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 from entrosweep.analysis import reductions, statuses
+from entrosweep.analysis.groups import Group
 from entrosweep.analysis.labels import is_numeric
-from entrosweep.analysis.study import MAX_VALUES, Group, Study, loaded, refuse_beyond
+from entrosweep.analysis.study import MAX_VALUES, Study, loaded, refuse_beyond
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.expression import Condition
 
@@ -24,6 +25,7 @@ def query(
 ) -> xr.Dataset:
     """See `entrosweep.query`."""
     study.require(variables)
+    study.reserve(["selected", "left_out"])
     if not (variables := [name for name in dict.fromkeys(variables) if name not in study.coordinates]):
         raise InputError("Labels are listed beside whatever is queried. Name an output too, or `status`.")
     condition = Condition(where) if where else None

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from entrosweep.analysis.groups import TASK_VALUES
 from entrosweep.analysis.labels import is_numeric
-from entrosweep.analysis.study import TASK_VALUES
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.model import Array
 
@@ -81,17 +81,18 @@ def quantiles(values: xr.DataArray, dims: Sequence[str], levels: Sequence[float]
     def over_core(block: Array) -> Array:
         return sorted_quantiles(block.reshape(*block.shape[: block.ndim - len(dims)], -1), levels)
 
+    new = "quantile_level" if "quantile" in values.coords else "quantile"
     result: xr.DataArray = xr.apply_ufunc(
         over_core,
         _in_whole_lines(values, dims),
         input_core_dims=[list(dims)],
-        output_core_dims=[["quantile"]],
+        output_core_dims=[[new]],
         dask="parallelized",
         output_dtypes=[float],
-        dask_gufunc_kwargs={"output_sizes": {"quantile": len(levels)}},
+        dask_gufunc_kwargs={"output_sizes": {new: len(levels)}},
         keep_attrs=True,
     )
-    return result.assign_coords(quantile=list(levels))
+    return result.assign_coords({new: list(levels)})
 
 
 def apply(step: Step, data: xr.Dataset) -> xr.Dataset:
@@ -126,7 +127,7 @@ def _statistic(values: xr.DataArray, kind: str, dims: list[str], levels: Sequenc
         return {kind: getattr(values, kind)(dims)}
     named = {kind: 0.5} if kind == "median" else {f"q{100 * level:g}": level for level in levels}
     found = quantiles(values, dims, list(named.values()))
-    return {name: found.isel(quantile=index, drop=True) for index, name in enumerate(named)}
+    return {name: found.isel({found.dims[-1]: index}, drop=True) for index, name in enumerate(named)}
 
 
 def _search(data: xr.Dataset, dims: Sequence[str], kind: str) -> xr.Dataset:

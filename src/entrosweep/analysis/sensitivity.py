@@ -38,6 +38,7 @@ def sensitivity(study: Study, variable: str, log: bool = False, level: float = 0
         raise InputError(f"The level of an interval lies between 0 and 1, such as 0.95; got {level}.")
     sampled = "matrix" in study.axes
     design = ["matrix", "sample"] if sampled else _grid_factors(study, variable)
+    study.reserve(({"factor"} if sampled else {"factor", "level"}) - {*design, *study.factors})
     values = study.squeezed(loaded(study.gather([variable])))[variable]
     if log:
         if (values <= 0).any():

@@ -1,9 +1,8 @@
 """A tree of groups seen as one sweep, in which a structural parameter is an axis like any other."""
 
 import json
-import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,66 +11,19 @@ import pandas as pd
 import xarray as xr
 
 from entrosweep.analysis import labels as labelling
-from entrosweep.analysis.statuses import ABSENT, SOLVED, among
+from entrosweep.analysis.groups import Group, join, structure_of
+from entrosweep.analysis.statuses import SOLVED, among
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.model import Array
 
 EAGER_VALUES = 1 << 23
 """A larger selection is worked through chunk by chunk."""
 
-TASK_VALUES = 1 << 20
-
 MAX_VALUES = 1 << 28
 """Of what must be in memory at once."""
 
 REPEATS = ("replicate", "scenario", "sample", "matrix")
 """Dimensions along which cells are draws of one experiment."""
-
-
-@dataclass(frozen=True)
-class Group:
-    structure: Mapping[str, Any]
-    data: xr.Dataset
-    picks: Mapping[str, Array] = field(default_factory=dict)
-    """The selected positions along each dimension that has been narrowed."""
-
-    def labels(self, name: str) -> Array:
-        """The selected values of a structural parameter or a one-dimensional coordinate."""
-        if name in self.structure:
-            return np.array([self.structure[name]])
-        variable = self.data.variables[name]
-        values: Array = variable.values[self.picks.get(str(variable.dims[0]), slice(None))]
-        return values
-
-    def narrowed(self, dim: str, keep: Array) -> "Group":
-        positions = self.picks.get(dim, np.arange(self.data.sizes[dim]))
-        return replace(self, picks={**self.picks, dim: positions[keep]})
-
-    def size(self, name: str) -> int:
-        sizes = self.data.variables[name].sizes if name in self.data.variables else {}
-        return math.prod([len(self.picks[str(d)]) if d in self.picks else n for d, n in sizes.items()])
-
-    def read(self, names: Sequence[str], chunked: bool) -> xr.Dataset:
-        """The selected part of some variables, still lazy."""
-        data = self.data[[name for name in names if name in self.data.variables]]
-        for name in list(data.data_vars) if chunked else ():
-            if (variable := data.variables[name]).chunks is None and name != "status":
-                data[name] = variable.chunk(_task_chunks(variable))
-        return data.isel({dim: _indexer(picks) for dim, picks in self.picks.items()}, missing_dims="ignore")
-
-
-def _task_chunks(variable: xr.Variable) -> dict[Hashable, int]:
-    """Whole numbers of the store's chunks, enough to be worth a task."""
-    stored = variable.encoding.get("preferred_chunks", {})
-    chunks = {dim: stored.get(dim, 1) for dim in variable.dims}
-    for dim in reversed(variable.dims):
-        multiple = max(1, TASK_VALUES // math.prod(chunks.values()))
-        chunks[dim] = min(variable.sizes[dim], chunks[dim] * multiple)
-    return chunks
-
-
-def _indexer(positions: Array) -> slice | Array:
-    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
 
 
 @dataclass(frozen=True)
@@ -87,7 +39,9 @@ class Study:
     @classmethod
     def of(cls, tree: xr.DataTree) -> "Study":
         groups = [
-            Group(_structure(node), node.to_dataset()) for node in tree.subtree if "status" in node.data_vars
+            Group(structure_of(node), node.to_dataset())
+            for node in tree.subtree
+            if "status" in node.data_vars
         ]
         if not groups:
             raise InputError("These are not the results of a sweep: no group has a `status`.")
@@ -130,6 +84,13 @@ class Study:
             name for name, item in self.variables.items() if name not in others and cell <= set(item.dims)
         ]
 
+    @property
+    def factors(self) -> list[str]:
+        """The parameters that a sample draws."""
+        return [
+            name for name in self.coordinates if name != "sample" and "sample" in self.variables[name].dims
+        ]
+
     def own_dims(self, name: str) -> list[str]:
         return [str(dim) for dim in self.variables[name].dims if dim not in self.axes]
 
@@ -138,6 +99,13 @@ class Study:
             if name not in self.variables:
                 known = [key for key in self.variables if key not in self.coordinates]
                 raise InputError(f"The store has no variable {name!r}. {suggestion(name, known)}")
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Refuse to give an answer names that the sweep's own coordinates already have."""
+        if taken := sorted(set(names) & {*self.structural, *self.coordinates}):
+            raise InputError(
+                f"This answer has a {taken[0]!r} of its own. Rename that parameter of the sweep."
+            )
 
     def _having(self, name: str) -> list[Group]:
         return [group for group in self.groups if name in group.structure or name in group.data.variables]
@@ -226,7 +194,7 @@ class Study:
                 part if "case" in part.dims else part.expand_dims(case=group.labels("case"))
                 for group, part in zip(self.groups, parts, strict=True)
             ]
-        return _join(list(zip(structures, parts, strict=True)), self.structural)
+        return join(list(zip(structures, parts, strict=True)), self.structural)
 
     def masked(self, data: xr.Dataset) -> xr.Dataset:
         """With NaN in the outputs of every cell that has no result."""
@@ -256,30 +224,6 @@ class Study:
 
 def _rounds_to(labels: Array, label: float) -> Array:
     return np.isclose(labels, label, rtol=1e-14, atol=0)
-
-
-def _structure(node: xr.DataTree) -> dict[str, Any]:
-    """A structural parameter of `[cases]` is no axis, but a coordinate along `case`."""
-    values = json.loads(node.attrs.get("structure", "{}"))
-    return {name: value for name, value in values.items() if name not in node.coords}
-
-
-def _concat(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
-    padding = {"status": ABSENT, "selected": False}
-    return xr.concat(
-        parts, dim, data_vars="all", coords="minimal", compat="no_conflicts", join="outer", fill_value=padding
-    )
-
-
-def _join(parts: list[tuple[Mapping[str, Any], xr.Dataset]], names: Sequence[str]) -> xr.Dataset:
-    if not names:
-        return parts[0][1] if len(parts) == 1 else _concat([data for _, data in parts], "case").sortby("case")
-    by_label: dict[Any, list[tuple[Mapping[str, Any], xr.Dataset]]] = {}
-    for part in parts:
-        by_label.setdefault(part[0][names[0]], []).append(part)
-    order = list(by_label) if any(isinstance(label, str) for label in by_label) else sorted(by_label)
-    joined = _concat([_join(by_label[label], names[1:]) for label in order], names[0])
-    return joined.assign_coords({names[0]: order})
 
 
 def loaded(data: xr.Dataset) -> xr.Dataset:

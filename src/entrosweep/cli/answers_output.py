@@ -83,7 +83,7 @@ def convergence_tables(answer: xr.Dataset) -> dict[str, xr.Dataset]:
     parts = {}
     if "order" in answer:
         fits = answer[[name for name in FIT_VARIABLES if name != "fit_constant"]].drop_vars("axis")
-        fits = fits.reset_coords("held")[[*fits.data_vars, "held"]]
+        fits = fits.reset_coords("order_at")[[*fits.data_vars, "order_at"]]
         parts["Observed orders (nan: no asymptotic range on this axis)"] = fits
     if "beta_peak" in answer:
         along = [dim for dim in REPEATS if dim in answer["beta_peak"].dims]

@@ -29,19 +29,19 @@ def orders(study: Study) -> style.Panel | None:
     result = result.squeeze([dim for dim in held if dim in result.dims], drop=True)
     fits = {str(dim): result.sel(axis=dim) for dim in result["axis"].values}
     ends = {
-        dim: fits[dim]["limit"].item() if dim in fits else result[dim].item()
+        dim: fits[dim]["fit_limit"].item() if dim in fits else result[dim].item()
         for dim in limits
         if dim in result.dims
     }
     slices = {dim: fit.sel({d: v for d, v in ends.items() if d != dim}) for dim, fit in fits.items()}
-    slices = {dim: fit for dim, fit in slices.items() if (fit[fit["measure"].item()] > 0).any()}
+    slices = {dim: fit for dim, fit in slices.items() if (fit[fit["order_of"].item()] > 0).any()}
     if not slices:
         return style.Panel(
             "convergence", "Convergence", "No cell nearest the limit has an error above zero yet."
         )
     figure, panels = style.subplots(len(slices), 3, 3.9)
     for axes, (dim, fit) in zip(panels, slices.items(), strict=True):
-        measure = fit["measure"].item()
+        measure = fit["order_of"].item()
         if series:
             for index, label in enumerate(fit[series[0]].values):
                 text = f"{series[0]} = {style.plain(label, 20)}"
@@ -50,7 +50,7 @@ def orders(study: Study) -> style.Panel | None:
             for index, name in enumerate(name for name in _DISTANCES if name in fit):
                 _draw_errors(axes, fit, dim, name, index, _DISTANCES[name])
         ordinate = style.titled(study, measure, _DISTANCES[measure] if series else "distance")
-        style.label(axes, style.titled(study, dim), ordinate, style.plain(fit["held"].item(), 44))
+        style.label(axes, style.titled(study, dim), ordinate, style.plain(fit["order_at"].item(), 44))
         style.log_scale(axes, "xy")
         if dim == "M" and fit.sizes[dim] <= 6:
             axes.xaxis.set_major_locator(FixedLocator(fit[dim].values.tolist()))
@@ -59,7 +59,7 @@ def orders(study: Study) -> style.Panel | None:
         "Medians over the repeats, with bands from the 5% to the 95% quantile. A dashed line is the power "
         "law fitted on the asymptotic range, which it spans. The other axes are held nearest their limits."
     )
-    table = result[[name for name in FIT_VARIABLES if name != "fit_constant"]].drop_vars(["axis", "held"])
+    table = result[[name for name in FIT_VARIABLES if name != "fit_constant"]].drop_vars(["axis", "order_at"])
     return style.Panel("convergence", "Convergence", caption + style.held_at(study, held), figure, table)
 
 
@@ -70,11 +70,11 @@ def _draw_errors(axes: Axes, fit: xr.Dataset, dim: str, name: str, index: int, t
     if not (median > 0).any():
         return
     axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
-    if name == fit["measure"].item() and np.isfinite(order := fit["order"].item()):
+    if name == fit["order_of"].item() and np.isfinite(order := fit["order"].item()):
         labels = np.array([fit["fit_from"].item(), fit["fit_to"].item()])
-        steps = labels if fit["step"].item() == dim else 1 / labels
+        steps = labels if fit["order_in"].item() == dim else 1 / labels
         axes.plot(labels, fit["fit_constant"].item() * steps**order, "--", color="black", lw=1.2, zorder=3)
-        text += f": order {order:.2f} in {fit['step'].item()}"
+        text += f": order {order:.2f} in {fit['order_in'].item()}"
     axes.plot(x, median, marker=style.MARKERS[index], ms=4 if len(x) < 30 else 2.5, color=colour, label=text)
 
 

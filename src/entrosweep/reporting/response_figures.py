@@ -34,7 +34,7 @@ def headline_arrays(study: Study) -> list[str]:
 
 
 def responses(study: Study) -> style.Panel | None:
-    factors = [n for n in study.coordinates if "sample" in study.variables[n].dims and n != "sample"]
+    factors = study.factors
     inputs = [*factors, *varied(study)]
     inputs = [name for name in inputs if (study.model, name) != ("network", "outage")]
     # The convergence figure has drawn the errors along these axes, but not a rule's choice of beta.
