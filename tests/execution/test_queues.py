@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 from support import servers, studies
-from support.commands import command, counts, started, until
+from support.commands import command, counts, recipe, started, until
 from support.servers import output
 
 from entrosweep.execution.queues import cluster_options
@@ -58,6 +58,12 @@ def test_an_array_starts_on_no_store_and_only_the_killed_shard_is_resubmitted(he
     studies.check(store)
     assert len(list((here / f"{store}.jobs").glob("*.log"))) == 4
     assert "Nothing is left" in command(*submit).stdout
+
+
+@pytest.mark.parametrize("name", ["batch-queue", "job-array"])
+def test_the_recipes(here, slurm, name):
+    recipe(name, studies.make(), "store")
+    studies.check("store")
 
 
 def test_a_machine_with_no_queue_runs_the_same_file_itself(here):

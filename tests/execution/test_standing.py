@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from distributed import Client
 from support import servers, studies
-from support.commands import REPOSITORY, assert_same_results, command, counts, started, until, write
+from support.commands import REPOSITORY, assert_same_results, command, counts, recipe, started, until, write
 
 import entrosweep
 
@@ -71,6 +71,11 @@ def test_a_detached_sweep_goes_on_can_be_stopped_and_outlives_its_drivers_worker
     hold.unlink()
     until(lambda: entrosweep.status("store")["running"] not in ([], [holder]))
     assert "pending" not in command("status", "store", "--watch").stdout
+    studies.check("store")
+
+
+def test_the_recipe(here):
+    assert "pending" not in recipe("standing-cluster", studies.make(), "store")
     studies.check("store")
 
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 from support import servers, studies
-from support.commands import assert_same_results, command, counts, descendants, started, until
+from support.commands import assert_same_results, command, counts, descendants, recipe, started, until
 
 import entrosweep
 from entrosweep.store import leases
@@ -41,7 +41,7 @@ def test_run_resume_extend_verify_and_query_through_a_pause(here, server):
     assert backend.children(leases.LEASES) == []
     backend.create("total/c.0.0", b"damaged")
     [damage] = entrosweep.verify(store, reset=True)
-    assert f"{damage['cells']} of them done now" in command(*run).stdout
+    assert f"{damage['cells']} of them done now" in recipe("s3-store", "sweep.toml", store)
     studies.check(store)
 
 

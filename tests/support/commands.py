@@ -19,6 +19,16 @@ COMMAND = [sys.executable, "-m", "entrosweep"]
 REPOSITORY = Path(__file__).parents[2]
 
 
+def environment():
+    """For a shell, with this Python's programs first on the path."""
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def recipe(name, *arguments):
+    script = REPOSITORY / "scripts/recipes" / name
+    return subprocess.check_output([script, *arguments], env=environment(), text=True, timeout=240)
+
+
 def command(*arguments, code=0, **options):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options
