@@ -152,7 +152,7 @@ def test_cases_and_text_labels():
     assert query(results, "y", at={"case": 1}, argmax="rule").best_rule == "7"
 
 
-def test_only_the_needed_chunks_are_read():
+def test_only_the_needed_chunks_are_read(monkeypatch):
     read = []
 
     def block(block_id=None):
@@ -163,6 +163,17 @@ def test_only_the_needed_chunks_are_read():
     data["y"] = (("a", "b"), dask.array.map_blocks(block, chunks=((1,) * 6, (4,)), meta=np.empty((0, 0))))
     query(tree(data), "y", where="a in [1, 4]", mean="b")
     assert sorted(read) == [(1, 0), (4, 0)]
+    read.clear()
+    monkeypatch.setattr("entrosweep.analysis.query.EAGER_VALUES", 0)
+    rows = to_frame(query(tree(data), "y"), limit=5)
+    assert rows[["a", "b"]].to_numpy().tolist() == [[0, 0], [0, 1], [0, 2], [0, 3], [1, 0]]
+    assert sorted(read) == [(0, 0), (1, 0)]
+
+
+def test_an_answer_padded_past_the_limit_is_refused(results, monkeypatch):
+    monkeypatch.setattr("entrosweep.analysis.study.MAX_VALUES", 3000)
+    with pytest.raises(InputError, match="over the limit of 3,000"):
+        query(results, "x")
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

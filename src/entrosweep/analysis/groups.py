@@ -35,6 +35,11 @@ class Group:
         positions = self.picks.get(dim, np.arange(self.data.sizes[dim]))
         return replace(self, picks={**self.picks, dim: positions[keep]})
 
+    def along_cases(self, constants: xr.Dataset) -> xr.Dataset:
+        """Constants repeated for each selected case, with the cases' parameters as coordinates."""
+        cases = self.read(["case"], False)
+        return constants.expand_dims(case=cases.sizes["case"]).assign_coords(cases.coords)
+
     def size(self, name: str) -> int:
         sizes = self.data.variables[name].sizes if name in self.data.variables else {}
         return math.prod([len(self.picks[str(d)]) if d in self.picks else n for d, n in sizes.items()])

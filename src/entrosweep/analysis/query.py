@@ -11,7 +11,7 @@ import xarray as xr
 from entrosweep.analysis import reductions, statuses
 from entrosweep.analysis.groups import Group
 from entrosweep.analysis.labels import is_numeric
-from entrosweep.analysis.study import MAX_VALUES, Study, loaded, refuse_beyond
+from entrosweep.analysis.study import EAGER_VALUES, Study, loaded
 from entrosweep.core.errors import InputError, suggestion
 from entrosweep.core.expression import Condition
 
@@ -40,8 +40,6 @@ def query(
         raise InputError(
             "status cannot be reduced. Select cells by it instead: --where \"status == 'error'\"."
         )
-    if not steps:
-        refuse_beyond(study.size(names), MAX_VALUES, "values")
 
     ragged = study.ragged(own)
     parts = study.parts([*names, *ragged])
@@ -60,7 +58,8 @@ def query(
         else:
             data = _filtered(study, study.join(parts), {}, variables, condition, [], bool(steps))
             data = _reduced(data, steps, variables)
-        data = loaded(data)
+        if steps or condition or ragged or study.size(names) <= EAGER_VALUES:
+            data = loaded(data)
     return _finished(study, data, variables, bool(steps), bool(tested) and tested != ["status"])
 
 

@@ -1,6 +1,7 @@
 """A tree of groups seen as one sweep, in which a structural parameter is an axis like any other."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -187,11 +188,18 @@ class Study:
 
     def join(self, parts: Sequence[xr.Dataset]) -> xr.Dataset:
         """One Dataset from one for each group. Labels that a group lacks are padded."""
+        if len(parts) > 1 and not any(item.chunks for item in parts[0].data_vars.values()):
+            union = {dim: len(self.labels(str(dim))) for dim in parts[0].dims}
+            cell = sum(math.prod(union[dim] for dim in item.dims) for item in parts[0].data_vars.values())
+            shared = union.get("case", 1) / max(1, parts[0].sizes.get("case", 1))
+            refuse_beyond(
+                int(len(parts) * cell / shared), MAX_VALUES, "values with the padding between groups"
+            )
         structures = [group.structure for group in self.groups]
         if len({tuple(structure.values()) for structure in structures}) < len(structures):
             # These groups share out the cases, so each one's constants belong to its own.
             parts = [
-                part if "case" in part.dims else part.expand_dims(case=group.labels("case"))
+                part if "case" in part.dims else group.along_cases(part)
                 for group, part in zip(self.groups, parts, strict=True)
             ]
         return join(list(zip(structures, parts, strict=True)), self.structural)

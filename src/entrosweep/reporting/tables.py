@@ -34,10 +34,16 @@ def to_frame(data: xr.Dataset, limit: int | None = None) -> pd.DataFrame:
     refuse_beyond(count_rows(data) if limit is None else 0, MAX_ROWS, "rows")
     widest = max((item.dims for item in data.data_vars.values()), key=len, default=())
     sizes = {dim: data.sizes[dim] for dim in [*widest, *data.sizes]} or {"": 1}
+    if limit and "selected" not in data.coords:  # the first rows of a lazy answer need only its first chunks
+        trailing = 1
+        for dim in reversed(sizes):
+            sizes[dim], trailing = min(sizes[dim], -(-limit // trailing)), trailing * sizes[dim]
+        data = data.isel({dim: slice(size) for dim, size in sizes.items()}, missing_dims="ignore")
     if "selected" in data.coords:
         rows = np.flatnonzero(data.variables["selected"].set_dims(sizes).values)[:limit]  # type: ignore[no-untyped-call]
     else:
         rows = np.arange(min(count_rows(data), limit or MAX_ROWS))
+    data = data.compute()
     places = dict(zip(sizes, np.unravel_index(rows, tuple(sizes.values())), strict=True))
 
     def column(variable: xr.Variable) -> Any:
