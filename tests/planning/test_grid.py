@@ -19,7 +19,7 @@ def test_blocks_cover_each_cell_exactly_once(design, budget):
     sweep, found, excluded = load(design), [], 0
     for structure in sweep.structures():
         grid = Grid.of(sweep, structure, merged_cases([], sweep), {})
-        tiling = grid.tiling(budget)
+        tiling = grid.tiling(budget, room=budget)
         excluded += grid.count_excluded()
         assert grid.active_counts(tiling).tolist() == [tiling.block(n).size for n in range(len(tiling))]
         for number in range(len(tiling)):
@@ -37,6 +37,11 @@ def test_blocks_cover_each_cell_exactly_once(design, budget):
 def test_blocks_span_the_axes_that_share_work():
     assert chunk_shape((8, 49, 2560), (0, 2, 1), 10_000) == (1, 49, 128)
     assert chunk_shape((8, 49, 32), (0, 2, 1), 10_000) == (4, 49, 32)
+
+
+def test_a_small_grid_leaves_room_to_grow_above_all_for_its_counts():
+    sweep = load({"model": "moments", "axes": {"noise": [1e-3], "sigma": ["unknown"], "replicate": 2}})
+    assert Grid.of(sweep, {}, [], {}).tiling(10_000, room=1024).chunks == (4, 1, 256)
 
 
 def test_blocks_are_sized_by_cost_and_bytes():

@@ -66,7 +66,7 @@ def measured(grid: Grid, layout: Layout) -> Pilot:
         positions = positions[:, ~grid.excluded(positions)]
         if not positions.shape[1]:
             positions = next(_scattered(grid), positions)[:, :size]
-        if not positions.shape[1] or grid.size == 1:
+        if not positions.shape[1]:
             return Pilot(layout, MIN_BLOCK_SECONDS)
         loading, start = event.TimingListener(), time.perf_counter()
         with event.install_listener("numba:compiler_lock", loading):
@@ -74,7 +74,7 @@ def measured(grid: Grid, layout: Layout) -> Pilot:
         seconds = time.perf_counter() - start - (loading.duration if loading.done else 0)
         best, calls = min(best, max(seconds, 1e-6) / positions.shape[1]), calls + 1
         fills_block = size * 8 > min(grid.size, cells_per_block(grid.size, layout.cell_bytes, 0))
-        if seconds > 1 or (calls > 1 and (seconds > _ENOUGH_SECONDS or fills_block)):
+        if seconds > _ENOUGH_SECONDS * 30 or (calls > 1 and (seconds > _ENOUGH_SECONDS or fills_block)):
             return Pilot(layout, best)
         size *= 8 if calls > 1 or seconds < _ENOUGH_SECONDS else 2
 

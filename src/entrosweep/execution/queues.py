@@ -78,14 +78,13 @@ class _Keeper:
 
     def __init__(self, cluster: Any, queue: Queue, logs: Path) -> None:
         self._cluster, self._queue, self._logs = cluster, queue, logs
-        self._next, self._stillborn, self._any_joined = 0.0, 0, False
+        self._next, self._stillborn = 0.0, 0
 
     def __call__(self) -> None:
-        cluster = self._cluster
-        names = [str(worker.name) for worker in list(cluster.scheduler.workers.values())]
-        self._any_joined |= bool(names)
         if time.monotonic() < self._next:
             return
+        cluster = self._cluster
+        names = [str(worker.name) for worker in list(cluster.scheduler.workers.values())]
         joined = {*names, *(name.rpartition("-")[0] for name in names)}
         for name, job in list(cluster.workers.items()):
             if name in joined:
@@ -99,12 +98,16 @@ class _Keeper:
                 "Check `setup`, and set `interface` if the nodes cannot reach this machine by its name."
             )
         try:
-            cluster.sync(cluster._correct_state)
-            cluster.scale(jobs=self._queue.jobs)
-            cluster.sync(cluster._correct_state)
+            cluster.sync(self._top_up)
         except RuntimeError as error:
             raise RunError(f"The queue refused a job: {error}") from None
         self._next = time.monotonic() + _POLL_SECONDS * (1 + len(cluster.workers) / 4)
+
+    async def _top_up(self) -> None:
+        """As `scale` does, but that submits in the background, where a refusal would go unseen."""
+        while len(self._cluster.worker_spec) < self._queue.jobs:
+            self._cluster.worker_spec.update(self._cluster.new_worker_spec())
+        await self._cluster
 
     def _is_queued(self, job_id: str) -> bool:
         listed = subprocess.run(

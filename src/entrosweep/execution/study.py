@@ -21,7 +21,7 @@ from entrosweep.execution.changes import Change, Policy
 from entrosweep.execution.pilots import Pilot, Probe, compile_notice, measured
 from entrosweep.execution.problems import narrowed, prepared
 from entrosweep.execution.tasks import Receipt, merge
-from entrosweep.planning.blocks import MAX_BLOCKS, Tiling, cells_per_block, ravel
+from entrosweep.planning.blocks import MAX_BLOCKS, ROOM_BYTES, Tiling, cells_per_block, ravel
 from entrosweep.planning.grid import Grid, merged_cases
 from entrosweep.planning.labels import group_name
 from entrosweep.planning.sweep import Structure, Sweep, structure_key
@@ -122,7 +122,8 @@ class Study:
             tiling, seconds = Tiling(grid.shape, part.stored.tiling.chunks), part.stored.cell_seconds
         else:
             seconds = self.pilots[part.name].cell_seconds
-            tiling = grid.tiling(cells_per_block(grid.size, layout.cell_bytes, seconds))
+            cells = cells_per_block(grid.size, layout.cell_bytes, seconds)
+            tiling = grid.tiling(cells, room=ROOM_BYTES // layout.cell_bytes)
         if layout.cell_bytes > MAX_CELL_BYTES:
             raise InputError(f"one cell's outputs take {layout.cell_bytes:,} bytes; the limit is 1 GiB.")
         self._check_room(math.prod(grid.shape) * layout.cell_bytes if len(tiling) > 8 * MAX_BLOCKS else 0)

@@ -1,5 +1,6 @@
 """The division of a group's cells into blocks. A block is one chunk of every output."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ MAX_BLOCK_SECONDS = 2.0
 MIN_BLOCK_SECONDS = 0.1  # so that a flushed file for each output costs little beside the solving
 ENOUGH_BLOCKS = 2048  # to occupy a large cluster
 MAX_BLOCKS = 4_000_000
+ROOM_BYTES = 2 << 20
+"""A small group's chunks are padded to this size, so that they are still worth their files if it grows."""
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,13 @@ def chunk_shape(shape: Sequence[int], ranks: Sequence[int], cells: int) -> tuple
         chunks[axis] = shape[axis]
         cells //= shape[axis]
     return tuple(chunks)
+
+
+def with_room(chunks: Sequence[int], growing: Sequence[int], cells: int) -> tuple[int, ...]:
+    """Double the chunks along the growing axes in turn, within a budget of cells."""
+    roomy = list(chunks)
+    for axis in itertools.cycle(growing):
+        if 2 * math.prod(roomy) > cells:
+            break
+        roomy[axis] *= 2
+    return tuple(roomy)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from entrosweep.core.model import Array, Cells, Variable
-from entrosweep.planning.blocks import MAX_BLOCK_CELLS, Block, Tiling, chunk_shape
-from entrosweep.planning.labels import extended
+from entrosweep.planning.blocks import MAX_BLOCK_CELLS, Block, Tiling, chunk_shape, with_room
+from entrosweep.planning.labels import extended, is_text
 from entrosweep.planning.sweep import Structure, Sweep, structure_key
 
 Cases = Sequence[Mapping[str, Any]]
@@ -75,10 +75,19 @@ class Grid:
     def _case_columns(self) -> dict[str, Array]:
         return {name: np.array([case[name] for case in self.cases]) for name in (self.cases or [{}])[0]}
 
-    def tiling(self, cells: int) -> Tiling:
-        """Blocks of at most so many cells."""
+    def tiling(self, cells: int, room: int = 0) -> Tiling:
+        """Blocks of at most so many cells. A grid smaller than `room` gets chunks that reach past its end."""
         ranks = [self.sweep.swept[name].together if name in self.sweep.axes else 0 for name in self.labels]
-        return Tiling(self.shape, chunk_shape(self.shape, ranks, cells))
+        chunks = chunk_shape(self.shape, ranks, cells)
+        if self.size < min(cells, room):
+            numeric = [i for i, labels in enumerate(self.labels.values()) if not is_text(labels)]
+            counts = [
+                i
+                for i, labels in enumerate(self.labels.values())
+                if i in numeric and labels[-1] == len(labels) - 1
+            ]
+            chunks = with_room(chunks, [*counts, *numeric, *counts], min(cells, room))  # counts grow the most
+        return Tiling(self.shape, chunks)
 
     def cells(self, positions: Array) -> Cells:
         at = {

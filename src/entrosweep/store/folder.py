@@ -9,12 +9,15 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from entrosweep.core.errors import InputError
 from entrosweep.store.backend import PRIVATE, Fenced, Write
+
+_FLUSHERS = 4
 
 
 class FolderBackend:
@@ -75,26 +78,36 @@ class FolderBackend:
 
     def _write(self, staging: Path, contents: Mapping[str, bytes]) -> None:
         moves = [(staging / str(i), self._root / key) for i, key in enumerate(contents)]
-        changed = {target.parent for _, target in moves}
+        changed = {key.rpartition("/")[0] for key in contents}
         try:
             for (staged, _), content in zip(moves, contents.values(), strict=True):
                 staged.write_bytes(content)
-            for staged, _ in moves:
-                _flush(staged)
-            for folder in [folder for folder in changed if not folder.is_dir() and staging.is_dir()]:
-                folder.mkdir(parents=True, exist_ok=True)
-                changed.update(parent for parent in folder.parents if parent.is_relative_to(self._root))
+            _flush_all([staged for staged, _ in moves])
+            for folder in [folder for folder in changed if not (self._root / folder).is_dir()]:
+                staging.stat()  # a writer that was cut off must not bring a deleted folder back
+                (self._root / folder).mkdir(parents=True, exist_ok=True)
+                changed.update(folder.rsplit("/", up)[0] for up in range(folder.count("/") + 1))
+                changed.add("")
             for staged, target in moves:
                 staged.replace(target)
         except FileNotFoundError:
             raise Fenced from None
-        for folder in changed:
-            _flush(folder)
+        _flush_all([self._root / folder for folder in changed])
 
     def free_bytes(self) -> int | None:
         return shutil.disk_usage(
             next(path for path in (self._root, *self._root.parents) if path.exists())
         ).free
+
+
+def _flush_all(paths: Sequence[Path]) -> None:
+    """Flushes that wait together share the disk's round trips."""
+    if len(paths) < 2 * _FLUSHERS:
+        for path in paths:
+            _flush(path)
+        return
+    with ThreadPoolExecutor(_FLUSHERS) as pool:
+        list(pool.map(lambda start: list(map(_flush, paths[start::_FLUSHERS])), range(_FLUSHERS)))
 
 
 def _flush(path: Path) -> None:
