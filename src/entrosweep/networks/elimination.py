@@ -99,7 +99,7 @@ def _eliminate(
     factor: Factor,
 ) -> bool:
     """Returns False if it ran out of room."""
-    extent, local = factor.extent, np.full(len(tree.due), -1)
+    extent, local = factor.extent, front.local
     top = top_row = 0
     for f in range(len(tree.parent)):
         due, width = _list_columns(tree, factor, f, front.variable, local)
@@ -171,7 +171,11 @@ def eliminate(
     while True:
         rows = Rows(variance.copy(), np.zeros(count), laws)
         front = Front(
-            np.empty(room), np.empty(variables, np.uint32), np.empty(count, np.uint32), np.empty(count)
+            np.empty(room),
+            np.empty(variables, np.uint32),
+            np.empty(count, np.uint32),
+            np.empty(count),
+            np.full(variables, -1),
         )
         stack = Stack(np.empty(room), np.empty(count, np.uint32), np.empty(len(tree.parent), np.int64))
         factor = Factor(

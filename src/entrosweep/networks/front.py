@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entrosweep.networks.compiling import vectorised_part
-from entrosweep.networks.system import Floats, Indices
+from entrosweep.networks.system import Floats, Indices, Integers
 
 GROWTH = 6.0
 """The largest coefficient that a pivot may put on another variable."""
@@ -39,6 +39,8 @@ class Front(NamedTuple):
     """Which row of the problem each row is."""
     largest: Floats
     """Each row's largest entry."""
+    local: Integers
+    """Each variable's column, or -1."""
 
 
 class Rotations(NamedTuple):

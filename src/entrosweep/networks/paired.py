@@ -123,6 +123,8 @@ def _weigh(graph: Graph, pairing: Pairing, work: Work, resistance: Floats, varia
         work.conductance[e] = 1.0 / resistance[e]
         live += int(abs(resistance[e]) < np.inf)
         total += abs(resistance[e]) if abs(resistance[e]) < np.inf else 0.0
+        if not abs(resistance[e]) > 0:
+            return -1
     weight[:] = 0.0
     spread, flow_floor, potential_floor = 0.0, np.inf, np.inf
     for k in made[:count]:
@@ -168,6 +170,8 @@ def _assemble(graph: Graph, pairing: Pairing, work: Work) -> bool:
         if free[i]:
             diagonal[i, 0] += potential_weight[i]
             diagonal[i, 3] = -1.0 / inflow_weight[i]
+        elif inflow_weight[i] == np.inf:
+            return False
         elif potential_weight[i] == np.inf or diagonal[i, 1] + potential_weight[i] == 0:
             diagonal[i, 0], diagonal[i, 1] = inflow_weight[i], -1.0
         else:
@@ -213,6 +217,17 @@ def _evaluate(graph: Graph, pairing: Pairing, work: Work, offset: Floats) -> flo
 
 
 @fused_part
+def _is_balanced(graph: Graph, work: Work) -> bool:
+    """With no pull from any weight, the flows are as right as the nodes' balances, and need no refining."""
+    excess = size = 0.0
+    for i in range(graph.nodes):
+        if work.step[i, 0] != 0:
+            return False
+        excess, size = excess + work.step[i, 1] ** 2, max(size, abs(work.fitted[len(graph.tail) + i]))
+    return excess <= (1e-11 * size) ** 2
+
+
+@fused_part
 def _fit(
     graph: Graph, pairing: Pairing, work: Work, count: int, offset: Floats, value: Floats, refine: bool
 ) -> float:
@@ -228,6 +243,8 @@ def _fit(
             work.unknowns[i, 0] += work.step[i, 0]
             work.unknowns[i, 1] += work.step[i, 1]
         moved = _evaluate(graph, pairing, work, offset)
+        if refine and _is_balanced(graph, work):
+            return 0.0
     return moved
 
 
@@ -260,14 +277,14 @@ def _variances(graph: Graph, pairing: Pairing, work: Work) -> bool:
     z, z_lower, variance, doubt = work.z_diagonal, work.z_lower, work.variance, work.doubt
     inflows, potentials = links, links + graph.nodes
     blocks.invert(pairing.start, pairing.row, work.diagonal, work.lower, z, z_lower)
-    largest, worst, drift = 0.0, 0.0, 0.0
+    largest = worst = drift = total = 0.0
     for i in range(graph.nodes):
         prior = 1.0 / weight[inflows + i] if free[i] else 0.0
         variance[inflows + i] = prior + prior * prior * z[i, 3] if free[i] else z[i, 0]
         variance[potentials + i] = z[i, 0] if free[i] else 0.0
         doubt[inflows + i] = 100 * EPSILON * (prior + abs(variance[inflows + i]))
         doubt[potentials + i] = 100 * EPSILON * abs(variance[potentials + i])
-        largest = max(largest, prior)
+        largest, total = max(largest, prior), total + variance[inflows + i] + variance[potentials + i]
     potential = variance[potentials:]
     for e in range(links):
         a, b, square = pairing.tail[e], pairing.head[e], work.conductance[e] ** 2
@@ -276,7 +293,8 @@ def _variances(graph: Graph, pairing: Pairing, work: Work) -> bool:
         doubt[e] = EPSILON * square * (abs(potential[a]) + abs(potential[b]))
         drift = max(drift, doubt[e] * weight[e] ** 2)
         worst = max(worst, doubt[e] if e < graph.edges else 0.0)
-    return bool(np.sqrt(EPSILON * drift * largest) <= VARIANCE_ERROR and worst <= VARIANCE_ERROR * largest)
+    drift = np.sqrt(EPSILON * drift * largest)
+    return bool(np.isfinite(total) and drift <= VARIANCE_ERROR and worst <= VARIANCE_ERROR * largest)
 
 
 @fused_part

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from entrosweep.core.status import Status
 from entrosweep.networks import substitution
-from entrosweep.networks.elimination import PIVOTS, Factor, eliminate
+from entrosweep.networks.elimination import PIVOTS, ROTATIONS, Factor, eliminate
 from entrosweep.networks.system import Estimate, Flags, Floats, Graph, Scenarios
 from entrosweep.networks.tree import Groups, group, grow
 
@@ -57,10 +57,13 @@ class Pivoted:
         graph, cells = self.graph, slice(*scenarios.first_cell[s : s + 2])
         forms, unit, variance, value = self._rows(scenarios, s)
         laws = graph.edges + graph.priors
-        factor = eliminate(self.tree, forms.data, self.form_of, self.rows_of, variance, laws, self.room)
-        self.room = max(self.room, len(factor.entry))
-        residual = variance >= 0
-        residual[factor.pivot_row[: factor.extent[-1, PIVOTS]]] = False
+        factor, residual = self._factorise(forms, variance)
+        if out.multiplier.shape[1] and (repeats := residual & (variance == 0))[laws:].any():
+            repeats[:laws] = False
+            if repeats[factor.rotations.pivot[: factor.extent[-1, ROTATIONS]]].any():
+                # Such a sensor stood in for the laws for a while, and would take some of their multipliers.
+                factor, residual = self._factorise(forms, np.where(repeats, -1.0, variance))
+                residual |= repeats
         weight = np.divide(1.0, factor.variance, np.zeros(len(variance)), where=residual & (variance > 0))
 
         fitted, rotated = self._fit(factor, forms, value)
@@ -90,20 +93,33 @@ class Pivoted:
             )
             out.multiplier_variance[s, rows - laws] = misfits / sensor_units[rows - laws] ** 2
 
+    def _factorise(self, forms: sparse.csr_array, variance: Floats) -> tuple[Factor, Flags]:
+        """The factor, and the rows that end as residuals."""
+        laws = self.graph.edges + self.graph.priors
+        factor = eliminate(self.tree, forms.data, self.form_of, self.rows_of, variance, laws, self.room)
+        self.room = max(self.room, len(factor.entry))
+        residual = variance >= 0
+        residual[factor.pivot_row[: factor.extent[-1, PIVOTS]]] = False
+        return factor, residual
+
     def _rows(self, scenarios: Scenarios, s: int) -> tuple[sparse.csr_array, float, Floats, Floats]:
         """The scenario's forms, its unit of potential, and in that unit each row's variance and values.
 
         The unit is a typical resistance, which makes flows and potentials comparable in the choice of pivots.
+        Each flow variable has a unit too, which meets an unusual resistance a third of the way.
         """
         edges, resistance = self.graph.edges, scenarios.resistance[s]
         has_law, closed = np.isfinite(resistance), np.isinf(resistance)
         sizes = abs(resistance[has_law & (resistance != 0)])
         median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 1.0
-        unit = 2.0 ** (1 + np.round(np.log2(median)))
+        unit = 2.0 ** np.round(np.log2(3 * median))
         coefficient = self.forms.data.copy()
         law = coefficient[len(coefficient) - 3 * edges :].reshape(edges, 3)
         law[:, 0] = np.where(has_law, -resistance / unit, 1.0)
         law[closed, 1:] = 0.0
+        flow_unit = np.ones(self.forms.shape[1])
+        flow_unit[:edges] = np.where(has_law, 1 / np.cbrt(abs(law[:, 0]).clip(1e-3, 1e3)), 1.0)
+        coefficient *= flow_unit[self.forms.indices]
         forms = sparse.csr_array((coefficient, self.forms.indices, self.forms.indptr), self.forms.shape)
 
         stated, values = scenarios.variance[s], scenarios.value[slice(*scenarios.first_cell[s : s + 2])]

@@ -7,7 +7,7 @@ import numpy as np
 
 from entrosweep.networks.compiling import vectorised, vectorised_part
 from entrosweep.networks.elimination import COLUMNS, ENTRIES, PIVOTS, ROTATIONS, Factor
-from entrosweep.networks.system import Flags, Floats, Indices
+from entrosweep.networks.system import Flags, Floats, Indices, Integers
 from entrosweep.networks.tree import Tree
 
 LANES = 32
@@ -45,14 +45,21 @@ def substitute(factor: Factor, y: Floats, x: Floats) -> None:
         columns, end, at = extent[f, COLUMNS], extent[f + 1, COLUMNS], extent[f + 1, ENTRIES]
         for i in range(extent[f + 1, PIVOTS] - extent[f, PIVOTS] - 1, -1, -1):
             pivot, unknown = extent[f, PIVOTS] + i, factor.variable[columns + i]
+            at -= end - (columns + i + 1)
+            entries, known = factor.entry[at:], factor.variable[columns + i + 1 : end]
             for c in range(x.shape[1]):
                 x[unknown, c] = y[factor.pivot_row[pivot], c] * factor.reciprocal[pivot]
-            for p in range(end - 1, columns + i, -1):
-                at -= 1
-                entry, known = factor.entry[at], factor.variable[p]
+            if x.shape[1] == 1:
+                total = 0.0
+                for p in range(len(known)):
+                    total += entries[p] * x[known[p], 0]
+                x[unknown, 0] -= total
+                continue
+            for p in range(len(known)):
+                entry = entries[p]
                 if entry != 0:
                     for c in range(x.shape[1]):
-                        x[unknown, c] -= entry * x[known, c]
+                        x[unknown, c] -= entry * x[known[p], c]
 
 
 @vectorised_part
@@ -75,17 +82,28 @@ def _extend(factor: Factor, f: int, z: Floats) -> None:
         z[i, i] = own
 
 
-@vectorised
 def form_variances(tree: Tree, coefficient: Floats, factor: Factor) -> Floats:
     """The variance of every form, with open variables held fixed. Rounding may leave one just below 0."""
-    extent, start, member = factor.extent, tree.variables.start, tree.variables.member
-    variance, local = np.empty(len(tree.home)), np.empty(len(tree.due), np.uint32)
-    widest = waiting = 0
-    for f in range(len(tree.parent)):
-        width = extent[f + 1, COLUMNS] - extent[f, COLUMNS]
-        widest = max(widest, width)
-        waiting += (width - extent[f + 1, PIVOTS] + extent[f, PIVOTS]) ** 2
-    room, stack, top = np.empty(widest * widest), np.empty(waiting), 0
+    sizes = np.diff(factor.extent, axis=0)
+    room = np.empty(sizes[:, COLUMNS].max() ** 2)
+    stack = np.empty(((sizes[:, COLUMNS] - sizes[:, PIVOTS]) ** 2).sum())
+    variance = np.empty(len(tree.home))
+    _descend(tree, coefficient, factor, room, stack, np.empty(len(tree.due), np.uint32), variance)
+    return variance
+
+
+@vectorised
+def _descend(
+    tree: Tree,
+    coefficient: Floats,
+    factor: Factor,
+    room: Floats,
+    stack: Floats,
+    local: Indices,
+    variance: Floats,
+) -> None:
+    """Find each front's covariance, from the part of its parent's that waits on the stack."""
+    extent, start, member, top = factor.extent, tree.variables.start, tree.variables.member, 0
     for f in range(len(tree.parent) - 1, -1, -1):
         width, pivots = extent[f + 1, COLUMNS] - extent[f, COLUMNS], extent[f + 1, PIVOTS] - extent[f, PIVOTS]
         z = room[: width * width].reshape(width, width)
@@ -111,10 +129,8 @@ def form_variances(tree: Tree, coefficient: Floats, factor: Factor) -> Floats:
                 for q in range(first, extent[child + 1, COLUMNS]):
                     stack[top] = z[local[factor.variable[p]], local[factor.variable[q]]]
                     top += 1
-    return variance
 
 
-@vectorised
 def unit_misfits(tree: Tree, factor: Factor, weight: Floats, rows: Indices, homes: Indices) -> Floats:
     """The misfit that a value of 1 in each of `rows` would cause, which is its multiplier's variance.
 
@@ -122,15 +138,30 @@ def unit_misfits(tree: Tree, factor: Factor, weight: Floats, rows: Indices, home
     should come in the order of their homes.
     """
     misfit, y = np.zeros(len(rows)), np.zeros((len(weight), LANES))
-    reached: Flags = np.zeros(len(tree.parent), np.bool_)
-    touched: Flags = np.zeros(len(weight), np.bool_)
+    reached, touched = np.zeros(len(tree.parent), np.bool_), np.zeros(len(weight), np.bool_)
+    _ascend(tree.parent, factor, weight, rows, homes, y, reached, touched, misfit)
+    return misfit
+
+
+@vectorised
+def _ascend(
+    parent: Integers,
+    factor: Factor,
+    weight: Floats,
+    rows: Indices,
+    homes: Indices,
+    y: Floats,
+    reached: Flags,
+    touched: Flags,
+    misfit: Floats,
+) -> None:
     for first in range(0, len(rows), LANES):
         lanes = min(LANES, len(rows) - first)
         for c in range(lanes):
             y[rows[first + c], c], touched[rows[first + c]], reached[homes[first + c]] = 1.0, True, True
-        for f in range(len(tree.parent)):
+        for f in range(len(parent)):
             if reached[f]:
-                reached[tree.parent[f]] |= tree.parent[f] >= 0
+                reached[parent[f]] |= parent[f] >= 0
                 reached[f] = False
                 rotate(factor, f, f + 1, y)
                 for t in range(factor.extent[f, ROTATIONS], factor.extent[f + 1, ROTATIONS]):
@@ -141,4 +172,3 @@ def unit_misfits(tree: Tree, factor: Factor, weight: Floats, rows: Indices, home
                 for c in range(lanes):
                     misfit[first + c] += weight[row] * y[row, c] ** 2
                     y[row, c] = 0.0
-    return misfit

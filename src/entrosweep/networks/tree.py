@@ -54,7 +54,7 @@ def _merge(start: Indices, row: Indices) -> tuple[Integers, Integers]:
             above[j] = parent = row[start[j]]
             outside, parents_outside = int(start[j + 1] - start[j]), int(start[parent + 1] - start[parent])
             width = pivots[j] + pivots[parent] + parents_outside
-            if width <= SMALL_FRONT or pivots[j] + outside >= 0.9 * width:
+            if width <= SMALL_FRONT or width - pivots[j] <= 1.1 * outside:
                 top[j] = parent
                 pivots[parent] += pivots[j]
             below[parent] += below[j] + (top[j] == j)

@@ -15,7 +15,7 @@ from entrosweep.models.network.conditions import Perturbations, labels_of
 from entrosweep.models.network.linear import LinearNetwork
 from entrosweep.models.network.sensors import Sensors
 
-BATCH_VALUES = 1 << 17
+BATCH_VALUES = 1 << 18
 """Cells times quantities in a batch, so that its arrays stay in the cache."""
 SHARED_VALUES = 1 << 21
 """The same for the replicates of one scenario, which would each time repeat its factorisation."""

@@ -12,11 +12,10 @@ from entrosweep.networks.system import ABSENT
 
 def _uniforms(seed: int, name: str, scenarios: Cells, count: int) -> Array:
     stream, labels = Stream(seed, name), column(scenarios, "scenario")[:, 0]
-    distinct, index = np.unique(labels, return_inverse=True)
-    draws = np.empty((len(distinct), count))
-    for label, row in zip(distinct.tolist(), draws, strict=True):
+    draws = np.empty((len(labels), count))
+    for label, row in zip(labels.tolist(), draws, strict=True):
         stream.at(label).random(out=row)
-    return draws[index]
+    return draws
 
 
 class Sensors:

@@ -20,8 +20,7 @@ from entrosweep.networks.system import ABSENT, CLOSED, NO_LAW, Estimate, Scenari
 MAX_ROUNDS = 40
 FULL_STEPS = 6
 """After this many rounds the steps shrink, which stills a pipe whose flow keeps reversing."""
-FLOW_TOLERANCE = 1e-6
-HEAD_TOLERANCE = 1e-5
+TOLERANCE = 1e-6
 """How far the mean may lie from the true laws' solution at its own demands, over the largest value."""
 
 
@@ -136,11 +135,16 @@ class Scenario:
         """Whether the mean solves the true laws, allowing for what EPANET leaks through closed links."""
         graph, junctions = self.base.graph, self.base.junctions
         leak = abs(self.net_inflow(solution.flow) - mean[graph.inflows])[junctions].sum()
-        largest = abs(solution.flow).max()
-        flow_gap = abs(mean[graph.flows] - solution.flow).max()
-        head_gap = np.nan_to_num(abs(mean[graph.potentials] - solution.head))[~self.cut].max()
-        allowed = FLOW_TOLERANCE * largest + min(leak, 1e-3 * largest + 1e-6) + 1e-8
-        return bool(flow_gap <= allowed and head_gap <= HEAD_TOLERANCE * abs(solution.head[~self.cut]).max())
+        largest, network = abs(solution.flow).max(), self.town.network
+        allowed = TOLERANCE * largest + min(leak, 1e-3 * largest + 1e-6) + 1e-8
+        shift = mean[graph.potentials] - solution.head
+        has_law = ~(solution.closed | self.isolated)
+        has_law[self.town.regulators[solution.regulating]] = False
+        loss_gap = abs(shift[network.tail] - shift[network.head]) - solution.slope * allowed
+        return bool(
+            abs(mean[graph.flows] - solution.flow).max() <= allowed
+            and not (loss_gap[has_law] > TOLERANCE * abs(solution.head[~self.cut]).max()).any()
+        )
 
     def infer(self, variance: Array, value: Array, variances: bool, multipliers: int) -> Estimate:
         """Gauss-Newton on the demands, with EPANET solving the true laws at each step."""
