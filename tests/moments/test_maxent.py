@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 from support.moment_oracle import error
 from support.moment_problems import along_beta, prepare
 
@@ -61,13 +61,25 @@ def test_more_data_than_cells_must_agree_with_each_other():
 
 
 def test_feasibility_of_noisy_data_is_that_of_a_linear_program():
-    from scipy.optimize import nnls
-
     replicate = np.arange(60)
     columns = {"beta": np.repeat([0.0, 1e-3], 60), "replicate": np.tile(replicate, 2)}
     solve, problem = prepare({"noise": 2e-3, "M": 40}, columns)
     found, kernel = solve(), problem.statement.system.kernel / 40
     data = found["x_hat"][60:] @ kernel.T + 1e-3 * found["multipliers"][60:]
-    feasible = [nnls(kernel, row)[1] < 1e-10 for row in data]
+    feasible = [optimize.nnls(kernel, row)[1] < 1e-10 for row in data]
     assert 5 < sum(feasible) < 55
     assert (found["status"][:60] == np.where(feasible, Status.OK, Status.INFEASIBLE)).all()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        {"kernel": "cosine", "grid": "log", "support": [1e-3, 1], "n_moments": 30, "M": 300, "noise": 0.01},
+        {"kernel": "laplace", "support": [0, 1000], "n_moments": 12, "M": 50, "noise": 1e-6},
+        {"kernel": "cosine", "grid": "gauss", "n_moments": 20, "M": 3, "noise": 1e-6},
+    ],
+)
+def test_barely_and_grossly_infeasible_data_both_get_an_answer(problem):
+    found = entrosweep.solve("moments", **problem, truth="linear", beta=0, replicate=list(range(30)))
+    assert np.isin(found.status, [Status.OK, Status.INFEASIBLE]).all()
+    assert (found.status == Status.INFEASIBLE).any()

@@ -90,6 +90,6 @@ def _left_vectors(tall: Array) -> Array:
     left, triangle, _ = qr(tall[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
     turn = np.eye(len(triangle))
     for _ in range(2):
-        more, triangle = np.linalg.qr(np.linalg.qr(triangle.T, mode="r").T)
+        more, triangle = qr(qr(triangle.T, mode="economic")[1].T)
         turn = turn @ more
     return np.asarray(left @ turn)[np.argsort(order)]

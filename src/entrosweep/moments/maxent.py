@@ -16,6 +16,8 @@ UNREACHABLE = 1e6
 """Were there an exact fit, misfit / beta could not exceed its divergence: some hundred times its mass."""
 MET = 1e-9
 """A datum is met when it is missed by less than this share of the terms in its sum."""
+BEYOND_RANK = 1e-6
+"""Data with this share outside the kernel's range have no fit, positive or not."""
 
 UNDEFINED = ("variance", "noise_variance", "window_variance", "log_determinant")
 
@@ -33,8 +35,9 @@ class MaxEnt:
         self, data: Array, path: Array, wanted: Collection[str], references: dict[str, Array]
     ) -> dict[str, Array]:
         dual, weights, mass = self._weighted
+        projected = dual.project(data * weights)
         found = dual.solve(
-            dual.project(data * weights),
+            projected,
             path,
             np.full(len(path), NO_PENALTY),
             np.ones(len(path)),
@@ -45,6 +48,7 @@ class MaxEnt:
         masses = found["x_hat"] * self.system.widths
         misses = abs(masses @ self.system.kernel.T - data[path])
         missed = (misses > MET * (masses @ abs(self.system.kernel).T)).any(axis=1)
+        missed |= (projected.outside > (BEYOND_RANK * np.linalg.norm(data * weights, axis=1)) ** 2)[path]
         found["status"][missed] = Status.INFEASIBLE
         found["misfit"] = np.einsum("ij,ij->i", misses, misses)
         found["n_good"] = np.full(len(path), float(len(dual.basis.scales)))
@@ -56,17 +60,20 @@ class MaxEnt:
     def estimate(self) -> Array:
         """The solution for the data without added noise, or NaN."""
         data = self.system.data[None]
-        if np.linalg.norm(self.system.basis.project(data)[1]) > 1e-6 * np.linalg.norm(data):
+        if np.linalg.norm(self.system.basis.project(data)[1]) > BEYOND_RANK * np.linalg.norm(data):
             return np.full(len(self.system.widths), np.nan)
         return np.asarray(self.solve(data, np.zeros(1, np.intp), (), {})["x_hat"][0])
 
     @cached_property
     def _weighted(self) -> tuple[Dual, Array, float]:
-        """The dual, the weight of each datum, and a lower bound on the mass of a fit over the default's."""
+        """The dual, the weight of each datum, and about the least mass of a fit over the default's."""
         system, kernel = self.system, self.system.kernel
         lowest, highest = kernel.min(axis=1), kernel.max(axis=1)
         reach = np.maximum(highest, -lowest)
-        mass = float((abs(system.data[reach > 0]) / reach[reach > 0]).max()) or system.mass
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            at_least = np.where(reach > 0, abs(system.data) / reach, 0).max()
+            at_most = np.where(lowest > 0, abs(system.data) / lowest, np.inf).min()
+        mass = float(min(at_least, at_most)) or system.mass
         one_sign = ((lowest >= 0) | (highest <= 0)) & (system.data != 0)
         sizes = np.where(one_sign, abs(system.data), mass * reach)
         sizes[sizes == 0] = sizes.max()

@@ -25,6 +25,10 @@ PATIENCE = 12
 """Steps at one beta, after which Cholesky's method is no longer trusted."""
 MAX_STEPS = 2000
 
+ONWARD, BORROWED, FRESH, CAUTIOUS = range(4)
+"""Attempts at a cell. They start from the last beta of its path; from the solution for other data, which is
+given up if it proves far off; from the default model; and from there again with no long strides."""
+
 
 @step()
 def restart(grid: Grid, work: Work, targets: Any, path: int) -> float:
@@ -122,15 +126,15 @@ def safe_length(grid: Grid, work: Work, decrement: float, leap: float) -> float:
 
 @step()
 def descend(
-    grid: Grid, work: Work, batch: Batch, path: int, beta: float, goal: float, borrowed: bool
+    grid: Grid, work: Work, batch: Batch, path: int, beta: float, goal: float, attempt: int
 ) -> tuple[int, int, float]:
     """Go from near the solution at `beta` to the one at `goal`, leaving the last small step untaken.
 
-    A start that is borrowed from other data is given up as soon as it proves far off. Return the outcome,
-    the number of points evaluated, and the size of the last step.
+    Return the outcome, the number of points evaluated, and the size of the last step.
     """
     evaluations = here = quiet_steps = 0
-    stride, change = FIRST_STRIDE, math.inf
+    longest = 2 * SHORTEST_STRIDE if attempt == CAUTIOUS else math.inf
+    stride, change = min(FIRST_STRIDE, longest), math.inf
     trial = max(beta / stride, goal)
     for _ in range(MAX_STEPS):
         quiet_steps = quiet_steps + 1 if set_gradient(grid, work, batch.targets, path, trial) else 0
@@ -148,7 +152,7 @@ def descend(
             stride = max(length * stride, min(stride**0.25, FIRST_STRIDE), SHORTEST_STRIDE)
             trial = beta / stride
             continue
-        if length == 0 or (borrowed and (length < 0.1 or here > PATIENCE)):
+        if length == 0 or (attempt == BORROWED and (length < 0.1 or here > PATIENCE)):
             break
         beta, here = trial, here + 1
         if length == 1 and trial == goal and (change < batch.tolerance or quiet_steps > 1):
@@ -158,6 +162,7 @@ def descend(
                 return UNREACHABLE, evaluations, change
             if here < 3:
                 stride *= min(stride, 1e4) if here == 1 and change < 0.1 else 8 / here
+            stride = min(stride, longest)
             trial, here, quiet_steps = max(beta / stride, goal), 0, 0
         advance(grid, work, length)
         evaluations += 1

@@ -5,7 +5,16 @@ import math
 from entrosweep.core.jit import kernel
 from entrosweep.moments.compiled import records
 from entrosweep.moments.compiled.hessian import invert, orthogonalise
-from entrosweep.moments.compiled.newton import descend, restart, span, strain
+from entrosweep.moments.compiled.newton import (
+    BORROWED,
+    CAUTIOUS,
+    FRESH,
+    ONWARD,
+    descend,
+    restart,
+    span,
+    strain,
+)
 from entrosweep.moments.compiled.packs import step, views
 from entrosweep.moments.compiled.posterior import (
     divergence,
@@ -57,21 +66,17 @@ def follow(grid_arrays: Grid, work_arrays: Work, batch_arrays: Batch, result_arr
     path, beta, drift = -1, math.inf, math.inf
     for place in range(batch.size):
         cell = batch.order[place]
-        goal, borrowed, path = batch.beta[cell], batch.path[cell] != path, batch.path[cell]
-        if borrowed:
-            drift += span(grid, work.coefficients)
-        fresh = borrowed and not (drift < MAX_DRIFT and goal / NEARBY < beta < goal * NEARBY)
-        evaluations = 0
-        while True:
-            if fresh:
-                beta, drift, borrowed = restart(grid, work, batch.targets, path), 0.0, False
-            outcome, more, change = descend(
-                grid, work, batch, path, goal if borrowed else beta, goal, borrowed
-            )
-            evaluations += more
-            if fresh or outcome != STUCK:
-                break
-            fresh = True
+        goal, attempt = batch.beta[cell], ONWARD
+        if batch.path[cell] != path:
+            path, drift = batch.path[cell], drift + span(grid, work.coefficients)
+            nearby = drift < MAX_DRIFT and goal / NEARBY < beta < goal * NEARBY
+            beta, attempt = goal, BORROWED if nearby else FRESH
+        outcome, evaluations, change = STUCK, 0, math.inf
+        while outcome == STUCK and attempt <= CAUTIOUS:
+            if attempt >= FRESH:
+                beta, drift = restart(grid, work, batch.targets, path), 0.0
+            outcome, more, change = descend(grid, work, batch, path, beta, goal, attempt)
+            evaluations, attempt = evaluations + more, max(attempt + 1, FRESH)
         if outcome == SOLVED and strain(grid, work) > batch.give_up:
             outcome = UNREACHABLE
         results.numbers[cell, records.OUTCOME] = outcome
