@@ -127,6 +127,14 @@ def test_a_beta_beyond_double_precision_fails_alone_and_by_name():
     assert np.isnan(found["log_evidence"][1])
 
 
+def test_a_cell_whose_shape_is_left_to_rounding_is_not_ok():
+    """The kernel's first columns agree to 16 digits, and the data call for all the mass to lie there."""
+    problem = {"kernel": "relaxation", "grid": "log", "support": [1e-3, 1], "M": 10, "s": [0, 1, 2]}
+    found = along_beta([1e-6, 1e-20], data=[1, -0.1, 0], **problem, sigma=0.1)
+    assert found["status"].tolist() == [Status.OK, Status.NOT_CONVERGED]
+    assert np.isnan(found["x_hat"][1]).all()
+
+
 def test_200_chebyshev_moments_converge():
     found = along_beta([1e-2, 1e-10], kernel="chebyshev", n_moments=200, M=1000, truth="bimodal")
     _, problem = prepare(

@@ -13,7 +13,9 @@ from entrosweep.moments.compiled.paths import follow
 
 TOLERANCE = 1e-7
 
-STATUS_OF_OUTCOME = np.array([Status.OK, Status.NOT_CONVERGED, Status.INFEASIBLE], np.uint8)
+STATUS_OF_OUTCOME = np.array(
+    [Status.OK, Status.NOT_CONVERGED, Status.INFEASIBLE, Status.NOT_CONVERGED], np.uint8
+)
 NUMBERS = {
     "misfit": records.MISFIT,
     "divergence": records.DIVERGENCE,
@@ -74,11 +76,12 @@ class Dual:
         *,
         tolerance: float = TOLERANCE,
         give_up: float = np.inf,
+        passing: bool = False,
     ) -> dict[str, Array]:
         """Solve each cell, for the data in row `path`. Sigma is NaN where it is unknown.
 
         The result holds `status`, the `NUMBERS`, and what is wanted of the kernels' tables and of the
-        distances to the references.
+        distances to the references. A blurred cell fails, unless it is only solved in passing.
         """
         size, count = len(beta), len(self.basis.left)
         distances = [name for name in references if name in wanted]
@@ -116,6 +119,13 @@ class Dual:
 
         columns = results.numbers.T
         status = STATUS_OF_OUTCOME[columns[records.OUTCOME].astype(np.intp)]
+        blurred = np.flatnonzero(columns[records.OUTCOME] == records.BLURRED)
+        if passing:
+            status[blurred] = Status.OK
+        else:
+            results.numbers[blurred, : records.ITERATIONS] = results.numbers[blurred, records.DISTANCES :] = (
+                np.nan
+            )
         found = {name: table for name, table in tables.items() if name in wanted}
         unsolved = np.flatnonzero(status != Status.OK)
         for table in found.values():

@@ -80,7 +80,8 @@ def solve_by_rule(
         # The default model meets such data to the last digit, and their curves are nothing but rounding.
         place[scan.curves["misfit"][:, 0] <= 1e-29 * np.einsum("ij,ij->i", data, data)[path]] = HIGH_END
         log_beta = np.choose(place, [log_beta, scan.low, scan.high])
-        found = scan.sample(np.arange(len(path)), log_beta, wanted)
+        found = solver.penalised(scan.data, path, np.exp(log_beta), sigma, wanted)
+        scan.failed |= found["status"] != Status.OK
         found["beta_hat"] = np.exp(log_beta)
         found["iterations"] += scan.curves["iterations"].sum(axis=1)
         if rule == "average" or "posterior_beta" in wanted:

@@ -66,7 +66,7 @@ class Scan:
         self, cell: Array, log_beta: Array, wanted: Collection[str] = (), tolerance: float = TOLERANCE
     ) -> dict[str, Array]:
         found = self.solver.penalised(
-            self.data, self.path[cell], np.exp(log_beta), self.sigma[cell], wanted, tolerance
+            self.data, self.path[cell], np.exp(log_beta), self.sigma[cell], wanted, tolerance, passing=True
         )
         self.failed[cell[found["status"] != Status.OK]] = True
         return found

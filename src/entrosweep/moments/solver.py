@@ -59,10 +59,13 @@ class Solver:
         sigma: Array,
         wanted: Collection[str],
         tolerance: float = TOLERANCE,
+        passing: bool = False,
     ) -> dict[str, Array]:
         """Beta > 0."""
         needed = {*wanted, "coefficients"} if "multipliers" in wanted else wanted
-        found = self.dual.solve(data, path, beta, sigma, needed, self.references, tolerance=tolerance)
+        found = self.dual.solve(
+            data, path, beta, sigma, needed, self.references, tolerance=tolerance, passing=passing
+        )
         if "multipliers" in wanted:
             basis = self.system.basis
             found["multipliers"] = found.pop("coefficients") @ (basis.left / basis.scales).T

@@ -21,7 +21,7 @@ MAX_RULE_CELLS = 256
 SMALL_SIGMA = 1e-10
 """Where sigma is swept, the default beta grid reaches the prior's range for this share of the data's size."""
 
-STUCK = "Newton's method did not settle: beta is too small for these data in double precision. Raise it."
+STUCK = "No positive function fits these data, and beta is too small for double precision. Raise it."
 
 
 class MomentProblem:

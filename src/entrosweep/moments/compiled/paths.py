@@ -17,7 +17,9 @@ from entrosweep.moments.compiled.newton import (
 )
 from entrosweep.moments.compiled.packs import step, views
 from entrosweep.moments.compiled.posterior import (
+    BLURRING,
     divergence,
+    is_blurred,
     log_determinant,
     put_estimate,
     put_variances,
@@ -44,6 +46,8 @@ def report(grid: Grid, work: Work, batch: Batch, results: Results, cell: int) ->
     numbers[cell, records.DIVERGENCE] = entropy = divergence(grid, work)
     numbers[cell, records.LOG_DETERMINANT] = log_determinant(grid, work)
     numbers[cell, records.N_GOOD] = grid.rank - trace
+    if span(grid, work.coefficients) > BLURRING and is_blurred(grid, work, grid.rank - trace):
+        numbers[cell, records.OUTCOME] = records.BLURRED
     if results.has_coefficients:
         for k in range(grid.rank):
             results.coefficients[cell, k] = work.coefficients[k] + work.step[k]

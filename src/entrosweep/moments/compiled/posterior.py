@@ -7,6 +7,9 @@ from entrosweep.moments.compiled.hessian import improve
 from entrosweep.moments.compiled.packs import LANES, any_above, filled, numbers, step, store, total
 from entrosweep.moments.compiled.records import DISTANCES, Grid, Results, Work
 
+BLURRING = 1e11
+"""Terms of this size in a . V leave some five digits of the mass."""
+
 
 @step(forceinline=True)
 def final_mass(work: Work, n: int) -> Any:
@@ -58,6 +61,22 @@ def log_determinant(grid: Grid, work: Work) -> float:
         if product < 1e-100:
             logarithm, product = logarithm - math.log(product), 1.0
     return logarithm - math.log(product)
+
+
+@step()
+def is_blurred(grid: Grid, work: Work, n_good: float) -> bool:
+    """Whether rounding in a . V moves more of the large masses than the data can hold in place."""
+    mass, basis = numbers(work.mass), numbers(grid.basis)
+    large, loose = 0.01 * work.gram[grid.rank, grid.rank] / (LANES * work.n_live[0]), 0
+    for place in range(work.n_live[0]):
+        n = work.live[place]
+        for lane in range(LANES):
+            if mass[n * LANES + lane] > large:
+                terms = 0.0
+                for k in range(grid.rank):
+                    terms += abs(work.coefficients[k] * basis[n, k * LANES + lane])
+                loose += terms > BLURRING
+    return loose > n_good + 0.5
 
 
 @step()

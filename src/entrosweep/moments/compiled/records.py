@@ -17,7 +17,8 @@ NO_MASS = -1e300
 
 MISFIT, DIVERGENCE, LOG_DETERMINANT, N_GOOD, ITERATIONS, RESIDUAL, OUTCOME, DISTANCES = range(8)
 """Columns of `Results.numbers`. One distance follows for each of `Grid.references`."""
-SOLVED, STUCK, UNREACHABLE = range(3)
+SOLVED, STUCK, UNREACHABLE, BLURRED = range(4)
+"""A blurred cell has sound numbers, but rounding has decided how its mass is shared out."""
 
 
 class Grid(NamedTuple):
