@@ -11,6 +11,9 @@ from entrosweep.analysis.statuses import SOLVED, among
 from entrosweep.analysis.study import REPEATS, Study
 from entrosweep.core.model import Array
 
+_MULTIPLIERS = ("sd_scale", "inflow_scale", "resistance_scale")
+"""At 1 these leave a network as its files describe it."""
+
 
 def focus(study: Study, free: Collection[str] = ()) -> dict[str, Any]:
     """A label for every axis but the `free` ones: the most telling among those that are well solved."""
@@ -34,7 +37,7 @@ def _preferred(model: str, dim: str, labels: Array) -> int:
         return -1
     if dim in (*REPEATS, "case") or (model == "moments" and dim in ("noise", "beta")):
         return 0
-    return len(labels) // 2
+    return int(np.argmax(labels == 1)) if dim in _MULTIPLIERS and 1 in labels else len(labels) // 2
 
 
 def varied(study: Study) -> list[str]:

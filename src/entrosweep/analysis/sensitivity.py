@@ -123,7 +123,7 @@ def _grid_factors(study: Study, variable: str) -> list[str]:
             found[Status.EXCLUDED] = found.get(Status.EXCLUDED, 0) + absent
         raise InputError(
             f"Effects need a result in every cell of the grid, and it has {statuses.listed(found)}. "
-            "Finish the sweep, or choose a complete part of it with --at."
+            "Finish the sweep if it has pending or failed cells, or choose a complete part with --at."
         )
     return factors
 

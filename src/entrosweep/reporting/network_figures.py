@@ -1,5 +1,7 @@
 """Flows with their error bars, calibration against noise, and the worst outages."""
 
+import math
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -19,6 +21,8 @@ _METHODS = {
 }
 _MAX_EDGES = 30
 _MAX_OUTAGES = 15
+_MIN_DRAWS = 8
+"""Of the true state. The coverage of fewer says little."""
 
 
 def flows(study: Study) -> style.Panel | None:
@@ -61,9 +65,10 @@ def flows(study: Study) -> style.Panel | None:
         else "Flows"
     )
     style.label(axes, style.titled(study, "flow"), "edge", some + ", with 95% intervals" * bool(methods))
-    style.legend(axes)
     if compared:
         _draw_deviations(panels[1], study, cell.isel(edge=_comparable(cell).values))
+    if methods:
+        style.legend_below(figure, 6)
     caption = "Bayes and MaxEnt agree on the mean."
     if len(methods) == 2:
         caption += " Sensors shrink Bayes's variance, while MaxEnt keeps the prior's."
@@ -79,7 +84,7 @@ def _comparable(cell: xr.Dataset) -> xr.DataArray:
 def _draw_deviations(axes: Axes, study: Study, cell: xr.Dataset) -> None:
     bayes, maxent = (np.sqrt(cell[name].values) for name in _METHODS)
     ends = [min(bayes.min(), maxent.min()), max(bayes.max(), maxent.max())]
-    axes.plot(ends, ends, "--", color=style.GREY, lw=1, label="equal")
+    axes.plot(ends, ends, "--", color=style.GREY, lw=1, label="equal sd")
     axes.plot(
         maxent,
         bayes,
@@ -94,7 +99,6 @@ def _draw_deviations(axes: Axes, study: Study, cell: xr.Dataset) -> None:
     x, y = (style.titled(study, "flow", f"{method} sd of the flow") for method in ("MaxEnt", "Bayes"))
     style.label(axes, x, y, "What the sensors add")
     style.log_scale(axes, "xy")
-    style.legend(axes)
 
 
 def calibration(study: Study) -> style.Panel | None:
@@ -106,6 +110,8 @@ def calibration(study: Study) -> style.Panel | None:
     result = calibrate(study.select(held))
     result = result.squeeze([name for name in held if name in result.dims])
     result = result[[name for name in result.data_vars if result[name].notnull().any()]]
+    if math.prod(study.status.sizes[name] for name in repeats(study)) < _MIN_DRAWS:
+        result = result.drop_vars("coverage", errors="ignore")
     methods = [name for name in _METHODS if name in result]
     if not result.data_vars:
         return None
@@ -121,7 +127,12 @@ def calibration(study: Study) -> style.Panel | None:
         panels[-1].plot(x, result[name], marker=marker, color=colour, label=text)
     if methods:
         ordinate = style.titled(study, methods[0], "mean variance of a flow")
-        style.label(panels[-1], style.titled(study, dim), ordinate, "Bayes against MaxEnt")
+        style.label(
+            panels[-1],
+            style.titled(study, dim),
+            ordinate,
+            " against ".join(_METHODS[name][0] for name in methods),
+        )
         if style.spans_decades(result[methods].to_dataarray().values):
             style.log_scale(panels[-1], "y")
     for axes in panels:
@@ -129,7 +140,12 @@ def calibration(study: Study) -> style.Panel | None:
             style.log_scale(axes, "x")
         style.legend(axes)
     caption = "Means over the repeats, and over the edges on which both variances are finite."
-    return style.Panel("calibration", "Coverage and variance", caption + style.held_at(study, held), figure)
+    return style.Panel(
+        "calibration",
+        "Coverage and variance" if "coverage" in result else "Variance",
+        caption + style.held_at(study, held),
+        figure,
+    )
 
 
 def outages(study: Study) -> style.Panel | None:
@@ -150,7 +166,9 @@ def outages(study: Study) -> style.Panel | None:
         (islanded, style.ORANGE, "cuts part off"),
     ):
         if chosen.any():
-            axes.barh(rows[chosen], worst[measure].values[chosen], color=colour, label=text)
+            bars = axes.barh(rows[chosen], worst[measure].values[chosen], color=colour, label=text)
+            axes.bar_label(bars, fmt="%.3g" + ", islanded" * (colour == style.ORANGE), padding=3, fontsize=8)
+    axes.margins(x=0.2)
     if intact.any() and measure == "expected_overloads":
         axes.axvline(ranking[measure].values[intact][0], ls="--", color="black", lw=1, label="no outage")
     style.label_ticks(axes.yaxis, worst["outage"].values, _MAX_OUTAGES)
@@ -162,6 +180,6 @@ def outages(study: Study) -> style.Panel | None:
     style.legend_below(figure)
     caption = (
         f"The worst {len(rows)} of {int((~intact).sum()):,} outages with a result, of which "
-        f"{int(ranking['islanded'].sum()):,} cut part of the network off, which then adds nothing."
+        f"{int(ranking['islanded'].sum()):,} cut part of the network off. The score covers what is left."
     )
     return style.Panel("outages", "Worst outages", caption + style.held_at(study, held), figure, worst)

@@ -13,7 +13,7 @@ from entrosweep.reporting import style
 
 _HEADLINES = {
     "moments": ("beta_hat", "error_truth", "error_maxent", "n_good", "misfit", "x_hat"),
-    "network": ("error_truth", "coverage", "chi2", "flow", "potential"),
+    "network": ("error_truth", "chi2", "flow", "potential"),
 }
 _MAX_DOTS = 2000
 _MAX_COLUMNS = 4
@@ -50,17 +50,18 @@ def responses(study: Study) -> style.Panel | None:
     columns = inputs[:_MAX_COLUMNS]
     figure, panels = style.subplots(len(names) * len(columns), len(columns) if len(columns) > 1 else 3, 2.7)
     for row, name in enumerate(names):
-        for column, against in enumerate(columns):
-            axes = panels[row * len(columns) + column]
+        line = panels[row * len(columns) : (row + 1) * len(columns)]
+        for axes, against in zip(line, columns, strict=True):
+            if axes is not line[0]:
+                axes.sharey(line[0])
             (_draw_dots if against in factors else _draw_quantiles)(axes, data[name], against)
             style.label(axes, style.titled(study, against), style.titled(study, name))
-            if style.spans_decades(data[name].values, 2):
-                style.log_scale(axes, "y")
-            if len(columns) > 1:
-                axes.sharey(panels[row * len(columns)])
-                axes.label_outer()
+        if style.spans_decades(data[name].values, 2):
+            style.log_scale(line[0], "y")
+    for axes in panels if len(columns) > 1 else ():
+        axes.label_outer()
     caption = "A dot is a cell of the sample. " * bool(factors)
-    if set(columns) - set(factors):
+    if any(study.status.size > study.status.sizes[dim] for dim in set(columns) - set(factors)):
         caption += (
             "Markers are medians over all the other axes, with the range from the 5% to the 95% quantile. "
         )
@@ -82,7 +83,8 @@ def _draw_dots(axes: Axes, values: xr.DataArray, factor: str) -> None:
 def _draw_quantiles(axes: Axes, values: xr.DataArray, dim: str) -> None:
     low, median, high = quantiles(values, [str(d) for d in values.dims if d != dim], LEVELS).values.T
     labels = values[dim].values
-    if is_numeric(labels) and dim != "case":
+    # Neither a linear nor a logarithmic axis can show zero beside labels that span decades.
+    if is_numeric(labels) and dim != "case" and not (labels[0] == 0 and style.spans_decades(labels[1:], 2.5)):
         axes.fill_between(labels, low, high, color=style.BLUE, alpha=0.2, lw=0)
         axes.plot(labels, median, "o-", ms=4 if len(labels) < 30 else 0, color=style.BLUE)
         if style.spans_decades(labels, 1) and np.median(labels) < 0.4 * labels.max():

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from entrosweep.analysis.focus import focus, varied
 from entrosweep.analysis.labels import is_numeric
 from entrosweep.analysis.sensitivity import sensitivity
+from entrosweep.analysis.statuses import UNFINISHED, among
 from entrosweep.analysis.study import MAX_VALUES, Study, loaded
 from entrosweep.core.errors import InputError
 from entrosweep.reporting import style
@@ -32,7 +33,8 @@ def shares(study: Study) -> style.Panel | None:
             refusals.append(str(error))
     results = [result for result in results if result["total_order"].notnull().any()]
     if not results:
-        return style.Panel("sensitivity", "Sensitivity", refusals[0]) if refusals else None
+        awaited = refusals and among(study.status, UNFINISHED).any()
+        return style.Panel("sensitivity", "Sensitivity", refusals[0]) if awaited else None
     factors = min(_MAX_FACTORS, results[0].sizes["factor"])
     figure, panels = style.subplots(len(results), 3, 1.7 + 0.36 * factors)
     for axes, result in zip(panels, results, strict=True):

@@ -6,6 +6,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from entrosweep.analysis import statuses
+from entrosweep.analysis.labels import is_numeric
 from entrosweep.analysis.study import REPEATS, Study
 from entrosweep.core.model import Array
 from entrosweep.core.status import Status
@@ -51,7 +52,8 @@ def status_map(study: Study) -> style.Panel | None:
     for axis, most in enumerate(_MAX_TILES):
         tiles = np.maximum.reduceat(tiles, _tile_starts(tiles.shape[axis], most), axis=axis)
 
-    figure, (axes,) = style.subplots(1, 1, 1.5 + min(0.18 * rows, 2))
+    named = not is_numeric(status[dims[-1]]) and columns <= 40
+    figure, (axes,) = style.subplots(1, 1, 1.5 + min(0.18 * rows, 2) + 0.6 * named)
     figure.set_figwidth(style.WIDTH)
     axes.pcolormesh(
         np.append(_tile_starts(columns, _MAX_TILES[1]), columns) - 0.5,
@@ -63,7 +65,7 @@ def status_map(study: Study) -> style.Panel | None:
         edgecolors="white" if columns <= 100 else "none",
         linewidth=0.4,
     )
-    style.label_ticks(axes.xaxis, status[dims[-1]].values, 12)
+    style.label_ticks(axes.xaxis, status[dims[-1]].values, 40 if named else 12, 84)
     style.label_ticks(axes.yaxis, status[dims[0]].values if len(dims) > 1 else np.array([""]), 10)
     style.label(axes, style.titled(study, dims[-1]), style.titled(study, dims[0]) if len(dims) > 1 else "")
     axes.tick_params(left=len(dims) > 1)
