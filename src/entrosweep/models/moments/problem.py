@@ -16,8 +16,9 @@ from entrosweep.moments.solver import Solver
 
 MAX_DATA_VALUES = 1 << 22
 """Of the noisy data held at one time."""
-MAX_RULE_CELLS = 256
-"""Scanned at one time."""
+MAX_SCANNED = 1 << 17
+SCANNED_A_CELL = 400
+"""A rule solves a cell at up to about this many betas, besides those of the beta grid."""
 SMALL_SIGMA = 1e-10
 """Where sigma is swept, the default beta grid reaches the prior's range for this share of the data's size."""
 
@@ -54,9 +55,8 @@ class MomentProblem:
             else:
                 found = self.solver.solve(data, own_path, beta[rows].astype(float), sigma[rows], wanted)
             if "multipliers" in wanted:
-                found["multipliers"] = self.statement.measurements.whiten(
-                    found["multipliers"].T, transposed=True
-                ).T
+                whiten = self.statement.measurements.whiten
+                found["multipliers"] = whiten(found["multipliers"].T, transposed=True).T
             status[rows] = found["status"]
             for name in wanted:
                 if len(rows) == cells.size:
@@ -65,17 +65,17 @@ class MomentProblem:
                     if name not in outputs:
                         outputs[name] = np.empty((cells.size, *found[name].shape[1:]), OUTPUTS[name].dtype)
                     outputs[name][rows] = found[name]
-        return Solution(
-            status, outputs, dict.fromkeys(np.flatnonzero(status == Status.NOT_CONVERGED).tolist(), STUCK)
-        )
+        stuck = np.flatnonzero(status == Status.NOT_CONVERGED).tolist()
+        return Solution(status, outputs, dict.fromkeys(stuck, STUCK))
 
     def _parts(self, path: Array, beta: Array) -> Iterator[Array]:
         """Rising rows that are solved together: those of one rule, in numbers that bound the memory."""
         most = max(MAX_DATA_VALUES // self.solver.count, 1)
         if self.by_rule:
+            most = min(most, MAX_SCANNED // (SCANNED_A_CELL + len(self.beta_grid)))
             for rule in np.unique(beta):
                 rows = np.flatnonzero(beta == rule)
-                yield from np.array_split(rows, -(-len(rows) // min(most, MAX_RULE_CELLS)))
+                yield from np.array_split(rows, -(-len(rows) // most))
         elif len(path) <= most:
             yield np.arange(len(path))
         else:
@@ -108,9 +108,7 @@ class MomentProblem:
         if setup.fixed.get("beta_grid") is not None:
             return np.array(setup.fixed["beta_grid"], float)
         if "sigma" in setup.swept or (setup.fixed.get("sigma") is None and "noise" in setup.swept):
-            size = self.statement.system.mass * np.sqrt(
-                self.solver.largest_eigenvalue / self.statement.system.mass
-            )
+            size = np.sqrt(self.solver.largest_eigenvalue * self.statement.system.mass)
             sigma = np.array([SMALL_SIGMA * size])
         else:
             sigma = self._sigmas_of(setup)
