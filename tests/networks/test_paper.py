@@ -1,4 +1,4 @@
-"""Waldrip and Niven's own dense matrices, with their symbols, for several choices of the inferred subset X."""
+"""The dense matrices of Waldrip and Niven, with their symbols, for several inferred subsets X."""
 
 import numpy as np
 import pytest

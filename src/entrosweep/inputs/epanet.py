@@ -27,6 +27,8 @@ class Hydraulics:
     closed: Array
     regulating: Array
     """The valves that hold a head or a flow."""
+    starved: bool
+    """A flow control valve passes more than its setting, since the demands behind it have no other source."""
     slope: Array
     offset: Array
 
@@ -47,10 +49,9 @@ class Town:
         self.kind = np.array([project.getlinktype(link + 1) for link in range(links)])
         self.is_pipe = self.kind <= EN.EN_PIPE
         self.tangents = Tangents(project, self.kind, self.flow_unit, self.length_unit)
-        self.controlled = [
-            project.getcontrol(c + 1)[1] - 1 for c in range(project.getcount(EN.EN_CONTROLCOUNT))
-        ]
-        self.shut = (self._links(EN.EN_INITSTATUS) == 0) & ~np.isin(np.arange(links), self.controlled)
+        self._controls = [project.getcontrol(c + 1) for c in range(project.getcount(EN.EN_CONTROLCOUNT))]
+        self._acting, controlled = self._controls, [control[1] - 1 for control in self._controls]
+        self.shut = (self._links(EN.EN_INITSTATUS) == 0) & ~np.isin(np.arange(links), controlled)
         """The links that nothing will open."""
         self._losses = {what: self._links(what) for what in (EN.EN_LENGTH, EN.EN_MINORLOSS)}
         self._factor, self._unchecked = np.ones(links), -1
@@ -110,8 +111,15 @@ class Town:
         closed[outage] |= outage >= 0
         for link in np.flatnonzero(closed).tolist():
             project.setlinkvalue(link + 1, EN.EN_STATUS, EN.EN_CLOSED)
-        for control, link in enumerate(self.controlled, 1):
-            project.setcontrolenabled(control, int(not closed[link]))
+        acting = [control for control in self._controls if not closed[control[1] - 1]]
+        if (
+            acting != self._acting
+        ):  # disabling is not enough: a control on a pressure would still open its link
+            for index in range(len(self._acting), 0, -1):
+                project.deletecontrol(index)
+            for control in acting:
+                project.addcontrol(*control)
+            self._acting = acting
 
     def solve(self, inflow: Array) -> Hydraulics | None:
         """Solve for the junctions' inflows, from the last solution since `start`. None if that fails."""
@@ -126,5 +134,8 @@ class Town:
         flow, head = self._links(EN.EN_FLOW) * self.flow_unit, self._nodes(EN.EN_HEAD) * self.length_unit
         state, loss = self._links(EN.EN_PUMP_STATE), head[network.tail] - head[network.head]
         closed = self._links(EN.EN_STATUS) == EN.EN_CLOSED
-        slope = self.tangents.slopes(flow, loss, self._links(EN.EN_SETTING), self._factor, ~closed)
-        return Hydraulics(flow, head, closed, state[self.regulators] == ACTIVE, slope, loss - slope * flow)
+        setting, regulating = self._links(EN.EN_SETTING), state[self.regulators] == ACTIVE
+        limiters = self.regulators[regulating & (self.held_node < 0)]
+        starved = bool((flow[limiters] > 1.001 * setting[limiters] * self.flow_unit + 1e-6).any())
+        slope = self.tangents.slopes(flow, loss, setting, self._factor, ~closed)
+        return Hydraulics(flow, head, closed, regulating, starved, slope, loss - slope * flow)

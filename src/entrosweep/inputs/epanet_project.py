@@ -147,7 +147,7 @@ def freeze(project: Project, name: str, hour: float) -> None:
         elif kind != EN.EN_CVPIPE:
             project.setlinkvalue(link, EN.EN_INITSTATUS, int(state != SHUT))
     for control in range(project.getcount(EN.EN_CONTROLCOUNT), 0, -1):
-        if not 0 < project.getcontrol(control)[3] <= junctions or not project.getcontrolenabled(control):
+        if not 0 < project.getcontrol(control)[3] <= junctions:
             project.deletecontrol(control)
     project.setoption(EN.EN_UNBALANCED, 0)  # no extra trials, in which valves could not switch
     project.setoption(EN.EN_ACCURACY, ACCURACY)

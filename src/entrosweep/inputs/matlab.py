@@ -17,7 +17,8 @@ _TEXT_OR_COMMENT = re.compile(r"""(?:%|#).*|'(?<![\w)\]}.]')[^'\n]*'|"[^"\n]*\""
 _LITERAL = re.compile(rf"[ \t]*{_FIELD}[ \t]*=[ \t]*(?:\[([^\]]*)\]|([-+.\deE]+))[ \t]*(?=[;,\n]|\Z)")
 _HARMLESS = re.compile(
     rf"""[\s;,]+ | function\b.* | (?:end|endfunction|define_constants)\b | return\b[\s;]*(?:end\s*)?\Z
-    | (?:\[[\w\s,.~]*\] | (?!{_FIELD}\b)(?:\w+\.[\w.]+ | (?!mpc\b)\w+))
+    | (?:\[(?![^\]]*\b(?:mpc|{"|".join(FIELDS)})\b)[\w\s,.~]*\]
+       | (?!{_FIELD}\b)(?:\w+\.[\w.]+ | (?!mpc\b)\w+))
       (?:\([^=\n]*\))? [ \t]* = [ \t]* (?:\[[^\]]*\] | \{{[^}}]*\}} | (?:\([^=\n]*\)|[^;,\n])*)""",
     re.VERBOSE,
 )

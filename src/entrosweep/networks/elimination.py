@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entrosweep.networks.compiling import vectorised, vectorised_part
-from entrosweep.networks.front import ROUNDING, Front, Rotations, Rows, triangulate
+from entrosweep.networks.front import ROUNDING, WORN, Front, Rotations, Rows, triangulate
 from entrosweep.networks.system import Floats, Indices, Integers
 from entrosweep.networks.tree import Groups, Tree
 
@@ -137,20 +137,22 @@ def _eliminate(
             front.largest[i] = largest
             rows.scale[front.row[i]] = max(rows.scale[front.row[i]], largest)
 
-        log, patient = factor.rotations, tree.parent[f] >= 0
+        log, is_root = factor.rotations, tree.parent[f] < 0
+        soundness = 0.0 if is_root else WORN
         pivots, logged = triangulate(
-            matrix, front, rows, width - width, due, patient, log, extent[f, ROTATIONS]
+            matrix, front, rows, width - width, due, soundness, log, extent[f, ROTATIONS]
         )
         # Triangulating the rest sheds residual rows, and frees waiting variables for the parent.
-        if not patient or height > width or due - pivots > 4:
-            _, logged = triangulate(matrix, front, rows, pivots, width, patient, log, logged)
+        if not is_root and (height > width or due - pivots > 4):
+            soundness = 2.0 if width <= rows.apart else soundness
+            _, logged = triangulate(matrix, front, rows, pivots, width, soundness, log, logged)
         extent[f + 1, ROTATIONS] = logged
         for c in range(width):
             local[front.variable[c]] = -1
         _record(matrix, front, factor, f, pivots, width)
 
         stack.height[f] = 0
-        for i in range(pivots, height if patient else 0):
+        for i in range(pivots, 0 if is_root else height):
             if front.largest[i] > ROUNDING * rows.scale[front.row[i]]:
                 for c in range(pivots, width):
                     stack.entry[top + c - pivots] = matrix[i, c]
@@ -161,15 +163,15 @@ def _eliminate(
 
 
 def eliminate(
-    tree: Tree, coefficient: Floats, form_of: Indices, rows_of: Groups, variance: Floats, laws: int, room: int
+    tree: Tree, coefficient: Floats, form_of: Indices, rows_of: Groups, given: Rows, room: int
 ) -> Factor:
     """Factorise. Row r states form_of[r], or nothing if its variance is negative; `rows_of` is by front.
 
     `room` is a guess at the factor's length. Memory that is not reached is never touched.
     """
-    variables, count = len(tree.due), len(variance)
+    variables, count = len(tree.due), len(given.variance)
     while True:
-        rows = Rows(variance.copy(), np.zeros(count), laws)
+        rows = given._replace(variance=given.variance.copy(), scale=given.scale.copy())
         front = Front(
             np.empty(room),
             np.empty(variables, np.uint32),

@@ -27,6 +27,9 @@ class Rows(NamedTuple):
     """The largest entry that it has held."""
     laws: int
     """Exact rows from this one on give way to those before it."""
+    apart: int
+    """In fronts up to this width, those later exact rows stay out of all others until they are final pivots.
+    That is slower, but one that turns out to be redundant then has a multiplier of exactly 0."""
 
 
 class Front(NamedTuple):
@@ -53,7 +56,7 @@ class Rotations(NamedTuple):
 
 
 @vectorised_part
-def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, patient: bool) -> int:
+def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, soundness: float) -> int:
     """The pivot row for column j: -1 if the column is empty, -2 if pivoting on it now would be unstable."""
     best, best_tier, best_strength = -1, 0, 0.0
     information = coupling = 0.0
@@ -77,7 +80,7 @@ def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, patient
             best, best_tier, best_strength = i, tier, strength
     if best_tier <= 1:
         return best if coupling <= GROWTH * information else -2
-    return best if best_strength > (WORN if patient and best_tier == 2 else 0.0) else -2
+    return best if best_strength > (soundness if best_tier == 2 else 0.0) else -2
 
 
 @vectorised_part
@@ -122,15 +125,23 @@ def _clear_column(matrix: Floats, front: Front, rows: Rows, done: int, log: Rota
 
 @vectorised_part
 def triangulate(
-    matrix: Floats, front: Front, rows: Rows, done: int, end: int, patient: bool, log: Rotations, logged: int
+    matrix: Floats,
+    front: Front,
+    rows: Rows,
+    done: int,
+    end: int,
+    soundness: float,
+    log: Rotations,
+    logged: int,
 ) -> tuple[int, int]:
     """Take every stable pivot among the columns from `done` to `end`, moving them to the diagonal.
 
+    An exact sensor is a pivot only with an entry above `soundness` times its scale.
     Returns the new number of pivots, and the new length of the log.
     """
     j, refused = done, 0
     while refused < end - done and done < len(matrix):
-        i = _choose(matrix, front, rows, done, j, patient)
+        i = _choose(matrix, front, rows, done, j, soundness)
         if i >= 0:
             _bring_forward(matrix, front, done, i, j)
             logged = _clear_column(matrix, front, rows, done, log, logged)

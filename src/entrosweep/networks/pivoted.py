@@ -10,11 +10,14 @@ from scipy import sparse
 from entrosweep.core.status import Status
 from entrosweep.networks import substitution
 from entrosweep.networks.elimination import PIVOTS, ROTATIONS, Factor, eliminate
+from entrosweep.networks.front import Rows
 from entrosweep.networks.system import Estimate, Flags, Floats, Graph, Scenarios
 from entrosweep.networks.tree import Groups, group, grow
 
 CONTRADICTION = 1e-6
 """How far an exact statement may lie from what the others imply, over the largest value of its kind."""
+NARROW = 64
+"""Most redundant sensors come to light in fronts up to this width."""
 LEFT_OPEN = 1e-9
 """How far a quantity may move when the open variables move by about 1."""
 
@@ -50,20 +53,14 @@ class Pivoted:
         self.form_of = np.r_[graph.size + np.arange(graph.edges), graph.quantity].astype(np.uint32)
         self.rows_of = group(self.tree.home[self.form_of], len(self.tree.parent))
         self.kind = np.searchsorted([graph.inflows.start, graph.potentials.start], self.form_of, side="right")
-        self.room = 16 * len(self.form_of)
+        self.room = 3 * self.tree.entries + 16 * len(self.form_of)
 
     def infer(self, scenarios: Scenarios, s: int, out: Estimate) -> None:
         """Fill in the estimate of scenario s."""
         graph, cells = self.graph, slice(*scenarios.first_cell[s : s + 2])
         forms, unit, variance, value = self._rows(scenarios, s)
         laws = graph.edges + graph.priors
-        factor, residual = self._factorise(forms, variance)
-        if out.multiplier.shape[1] and (repeats := residual & (variance == 0))[laws:].any():
-            repeats[:laws] = False
-            if repeats[factor.rotations.pivot[: factor.extent[-1, ROTATIONS]]].any():
-                # Such a sensor stood in for the laws for a while, and would take some of their multipliers.
-                factor, residual = self._factorise(forms, np.where(repeats, -1.0, variance))
-                residual |= repeats
+        factor, residual = self._factorise(forms, variance, bool(out.multiplier.shape[1]))
         weight = np.divide(1.0, factor.variance, np.zeros(len(variance)), where=residual & (variance > 0))
 
         fitted, rotated = self._fit(factor, forms, value)
@@ -93,13 +90,21 @@ class Pivoted:
             )
             out.multiplier_variance[s, rows - laws] = misfits / sensor_units[rows - laws] ** 2
 
-    def _factorise(self, forms: sparse.csr_array, variance: Floats) -> tuple[Factor, Flags]:
+    def _factorise(
+        self, forms: sparse.csr_array, variance: Floats, multipliers: bool
+    ) -> tuple[Factor, Flags]:
         """The factor, and the rows that end as residuals."""
         laws = self.graph.edges + self.graph.priors
-        factor = eliminate(self.tree, forms.data, self.form_of, self.rows_of, variance, laws, self.room)
-        self.room = max(self.room, len(factor.entry))
-        residual = variance >= 0
-        residual[factor.pivot_row[: factor.extent[-1, PIVOTS]]] = False
+        for apart in (NARROW, forms.shape[1]) if multipliers else (0,):
+            rows = Rows(variance, np.zeros(len(variance)), laws, apart)
+            factor = eliminate(self.tree, forms.data, self.form_of, self.rows_of, rows, self.room)
+            self.room = max(self.room, len(factor.entry))
+            residual = variance >= 0
+            residual[factor.pivot_row[: factor.extent[-1, PIVOTS]]] = False
+            repeats = residual & (variance == 0)
+            repeats[:laws] = False
+            if not (apart and repeats[factor.rotations.pivot[: factor.extent[-1, ROTATIONS]]].any()):
+                break
         return factor, residual
 
     def _rows(self, scenarios: Scenarios, s: int) -> tuple[sparse.csr_array, float, Floats, Floats]:

@@ -34,6 +34,8 @@ class Tree(NamedTuple):
     """-1 for a root."""
     due: Indices
     """The front from which on each variable may be eliminated."""
+    entries: int
+    """Of the factor, if no variable has to wait."""
 
 
 def group(labels: Integers | Indices, count: int) -> Groups:
@@ -88,4 +90,6 @@ def grow(variables: Groups, size: int) -> Tree:
     due = front[pattern.place].astype(np.uint32)
     home = np.full(forms, len(parent) - 1, np.uint32)
     np.minimum.at(home, np.repeat(np.arange(forms), np.diff(variables.start)), due[variables.member])
-    return Tree(variables, home, group(home, len(parent)), group(parent, len(parent)), parent, due)
+    return Tree(
+        variables, home, group(home, len(parent)), group(parent, len(parent)), parent, due, len(pattern.row)
+    )

@@ -159,6 +159,9 @@ class Scenario:
         for round_ in range(MAX_ROUNDS):
             if solution is None:
                 break
+            if solution.starved:
+                estimate.status[0] = Status.INFEASIBLE
+                return estimate
             if not sensed and not variances and not multipliers:
                 estimate.mean[0], estimate.status[0] = self.quantities(solution), Status.OK
                 estimate.misfit[0] = estimate.freedom[0] = 0
