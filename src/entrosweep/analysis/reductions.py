@@ -118,9 +118,6 @@ def apply(step: Step, data: xr.Dataset) -> xr.Dataset:
 
 
 def _statistic(values: xr.DataArray, kind: str, dims: list[str], levels: Sequence[float]) -> dict[str, Any]:
-    if kind == "mean" and values.dtype.kind == "f":
-        # The tally counts the same values, so this takes half the passes of `values.mean`.
-        return {kind: values.sum(dims) / values.notnull().sum(dims)}
     if kind == "std":
         return {kind: values.std(dims, ddof=1)}
     if kind not in ("median", "quantile"):
