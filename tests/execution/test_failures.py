@@ -57,7 +57,7 @@ def test_killed_workers_are_replaced_and_no_cell_is_blamed(here):
 
 
 def test_a_second_driver_is_refused_and_watch_and_stop_follow_the_first(here):
-    studies.make()
+    studies.make(pause=0.004)
     studies.order("wait", 7, 23)
     with started(*RUN) as driver:
         until(lambda: studies.reached() and counts("store"))

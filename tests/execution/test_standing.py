@@ -43,7 +43,7 @@ def test_a_client_gives_the_local_store_and_the_inputs_travel(here, client):
 
 def test_sweeps_with_modules_of_one_name_share_a_cluster_and_a_crash_spares_its_workers(here, client):
     workers = set(client.nthreads())
-    studies.make()
+    studies.make(pause=0.004)
     hold, _ = studies.order("wait", 7, 23), studies.order("crash", 5, 3)
     write("other/study.py", "def cell(a):\n    return -a\n")
     other = write("other/sweep.toml", 'model = "study:cell"\n[axes]\na = 100\n')

@@ -43,6 +43,7 @@ def make(folder=".", a=8, replicate=25, pause=0.0, top="", tables=""):
 
 
 def order(what, a, replicate):
+    """To hold a cell after the store is made, give the study a pause, or the pilot may take that cell too."""
     return write(f"orders-{a}-{replicate}", what)
 
 
