@@ -1,5 +1,7 @@
+import importlib
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -129,3 +131,64 @@ def test_other_things_are_never_overwritten(here, content):
         with pytest.raises(InputError, match="another path"):
             entrosweep.run({"model": "moments"}, store, recompute=True)
     assert snapshot(here) == before
+
+
+@pytest.fixture
+def importable(here, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(here), *sys.path])
+    yield here
+    for name in ("mine", "helper"):
+        sys.modules.pop(name, None)
+
+
+def test_a_function_from_an_imported_module_runs_as_it_is_now_and_stays_imported(importable):
+    write("mine.py", "SCALE = 1\n\ndef f(x):\n    return SCALE * x\n")
+    mine = importlib.import_module("mine")
+    mine.SCALE = 5
+    sweep = {"model": mine.f, "axes": {"x": [1, 2]}}
+    assert entrosweep.run(sweep, "store", workers=1)["value"].values.tolist() == [5, 10]
+    assert entrosweep.execute(sweep, "store").solved == 0
+    in_process.run(sweep | {"model": "mine:f"}, "by-name")
+    assert sys.modules["mine"] is mine
+
+
+@pytest.mark.parametrize("where", ["helper.py", "lib/helper.py"])
+def test_an_edit_is_seen_in_a_module_imported_late_or_from_elsewhere(importable, where):
+    def late(x):
+        import helper
+
+        return helper.SCALE * x
+
+    write(where, "SCALE = 1\n")
+    path = f"import sys\nsys.path.insert(0, {str(importable / 'lib')!r})\n"
+    write("mine.py", path + "import helper\n\ndef f(x):\n    return helper.SCALE * x\n")
+    sweep = {"model": late if where == "helper.py" else "mine:f", "axes": {"x": [1]}}
+    in_process.run(sweep, "store")
+    write(where, "SCALE = 2\n")
+    with pytest.raises(InputError, match="module helper has changed"):
+        in_process.run(sweep, "store")
+    in_process.run(sweep, "store", Policy.RECOMPUTE)
+    assert entrosweep.open("store")["value"] == 2
+
+
+def test_recomputing_with_broken_code_keeps_the_old_results(study):
+    before = snapshot("store")
+    edit(study / "p/solver.py", "a * scale", "a * oops")
+    with pytest.raises(entrosweep.RunError, match=r"(?s)old results were kept.*oops"):
+        in_process.run("p/sweep.toml", "store", Policy.RECOMPUTE)
+    assert snapshot("store") == before
+
+
+def test_outputs_can_be_narrowed_and_restored(here):
+    sweep = {"model": lambda x: {"a": x, "b": -x}, "axes": {"x": 2}}
+    for more in ({}, {"outputs": ["a"], "axes": {"x": 3}}, {}):
+        in_process.run(sweep | more, "store")
+    assert entrosweep.open("store")["b"].values.tolist() == [0, -1, -2]
+
+
+def test_a_constant_that_accepted_changes_put_in_doubt_is_blanked(here):
+    entrosweep.run({"model": "moments", "axes": {"beta": [1]}}, "store")
+    changed = {"model": "moments", "fixed": {"truth": "bimodal"}, "axes": {"beta": [1, 2]}}
+    results = entrosweep.run(changed, "store", accept_changes=True)
+    assert results.x_true.isnull().all()
+    assert results.cell_width.notnull().all()

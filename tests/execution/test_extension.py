@@ -129,3 +129,11 @@ def test_shards_have_disjoint_shares_that_make_the_whole(here, monkeypatch):
     assert sorted(solved) == [12, 15, 15]
     in_process.run(design, "whole")
     assert_same_results("sharded", "whole")
+
+
+def test_shards_leave_each_others_marks_in_a_group_with_no_outputs(here, monkeypatch):
+    design = {"model": fingerprint, "structural": ["n"], "axes": {"n": [1, 2], "a": 4}, "exclude": ["n == 2"]}
+    in_process.limit_blocks(monkeypatch, 1)
+    for index in (1, 0):
+        in_process.run(design, "store", shard=(index, 2))
+    assert counts("store") == {"ok": 4, "excluded": 4}

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support import studies
-from support.commands import REPOSITORY, alive, command, counts, descendants, kill, started, until
+from support.commands import REPOSITORY, alive, command, counts, descendants, kill, started, until, write
 
 import entrosweep
 
@@ -172,3 +172,29 @@ def test_a_disk_that_fills_up(here):
 
 def test_a_short_soak(here):
     subprocess.run([sys.executable, REPOSITORY / "scripts/soak.py", "--kills", "6"], check=True)
+
+
+def test_many_groups_of_slow_cells_are_saved_while_they_are_probed(here):
+    write("slow.py", "import time\n\ndef f(n):\n    time.sleep(0.3)\n    return n\n")
+    write("sweep.toml", 'model = "slow:f"\nstructural = ["n"]\n[axes]\nn = 45\n')
+    with started(*RUN):
+        kept = until(lambda: counts("store").get("ok"))
+    assert kept < 45
+    assert "45 of them done now" not in command(*RUN).stdout
+    assert counts("store") == {"ok": 45}
+
+
+def test_a_crash_is_found_though_the_cell_has_forked(here):
+    source = """
+    import os, time
+
+    def f(x):
+        if x == 2 and os.fork():
+            os.abort()
+        time.sleep(999 * (x == 2))
+        return x
+    """
+    write("forks.py", source)
+    write("sweep.toml", 'model = "forks:f"\n[axes]\nx = 4\n')
+    command(*RUN, code=1)
+    assert counts("store") == {"ok": 3, "crashed": 1}

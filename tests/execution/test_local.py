@@ -99,3 +99,12 @@ def test_workers_block_size_and_the_order_of_labels_change_nothing(here, monkeyp
 def test_the_worker_count_follows_the_job(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert cpus() == 1
+
+
+def test_workers_do_not_share_numpys_global_random_numbers(here):
+    write(
+        "drawn.py",
+        "import time, numpy\n\ndef f(x):\n    time.sleep(0.004)\n    return numpy.random.random()\n",
+    )
+    values = entrosweep.run({"model": "drawn:f", "axes": {"x": 300}}, "store", workers=2)["value"].values
+    assert len(set(values)) == 300

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from support import in_process
@@ -130,3 +131,47 @@ def test_solve_replays_one_cell():
     assert entrosweep.solve(lambda a: {"x": 1 / a}, a=4)["x"] == 0.25
     with pytest.raises(RunError, match="ZeroDivisionError"):
         entrosweep.solve(lambda a: 1 / a, a=0)
+
+
+def test_vectorized_draws_take_a_population_and_a_positional_size(here):
+    def f(replicate, rng):
+        return {"pick": rng.choice([10, 20, 30], size=len(replicate)), "x": rng.normal(0, 1, len(replicate))}
+
+    assert set(run(f, vectorized=True, axes={"replicate": 40})["pick"].values) == {10, 20, 30}
+
+
+def test_pandas_labels_and_further_outputs_are_never_dropped(here):
+    run(lambda x: pd.Series({"a": x, "b": 1.5}).sort_values(), "series", axes={"x": [1, 2]})
+    assert "other labels" in entrosweep.failures("series")[0]["message"]
+    run(lambda x: {"a": x} | ({"b": x} if x else {}), "keys", axes={"x": 2})
+    assert "did not return ['b']" in entrosweep.failures("keys")[0]["message"]
+
+
+def test_a_value_that_would_change_its_meaning_is_refused(here):
+    with pytest.raises(InputError, match="MaskedArray"):
+        run(lambda data: data.mean(), fixed={"data": np.ma.masked_equal([1, -999], -999)})
+
+
+def test_solve_leaves_a_function_its_own_seed():
+    assert entrosweep.solve(lambda x, seed=0: x + seed, x=1, seed=5)["value"] == 6
+    draws = [entrosweep.solve(lambda rng: rng.random(), seed=seed)["value"] for seed in (1, 2)]
+    assert draws[0] != draws[1]
+
+
+def test_a_rare_success_among_different_errors_is_found(here):
+    run(lambda x: {900: 1.0}[x], axes={"x": 1000})
+    assert counts("store") == {"ok": 1, "error": 999}
+
+
+def test_whole_numbers_stay_whole_after_a_fraction_has_come_and_gone(here):
+    for labels in ([1, 2], [1, 2.5], [1, 3]):
+        results = run(lambda k: float(isinstance(k, int)), axes={"k": labels})
+    assert results["value"].values.tolist() == [1, 1, 0, 1]
+
+
+def test_a_later_exclusion_clears_failures_and_keeps_answers(here):
+    sweep = {"model": lambda x: 1 / x, "axes": {"x": 4}}
+    in_process.run(sweep, "store")
+    sweep |= {"exclude": ["x == 0 or x == 2"], "axes": {"x": 6}}
+    assert entrosweep.plan(sweep, "store")["new"] == 2
+    assert in_process.run(sweep, "store").counts == {"ok": 5, "excluded": 1}

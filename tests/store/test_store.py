@@ -145,3 +145,18 @@ def test_a_holder_on_another_machine_is_judged_by_its_heartbeat(here, monkeypatc
     backend.create(f"{lease}/holder.json", last)
     monkeypatch.setattr(leases, "SILENT_SECONDS", 0.2)
     assert leases.dead_rivals(backend, Share()) == [lease]
+
+
+def test_a_deleted_group_is_made_again_after_a_reset(store):
+    shutil.rmtree(store / "M=10")
+    assert entrosweep.verify(store, reset=True) == [
+        {"what": "the group M=10 is missing", "cells": 10, "reset": True}
+    ]
+    assert entrosweep.execute(SWEEP, store).solved == 10
+
+
+@pytest.mark.parametrize("name", ["o d::d[1]#?.zarr", "~/h.zarr"])
+def test_any_folder_name_will_do(here, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(here))
+    entrosweep.run({"model": "moments", "fixed": {"beta": 1}}, name)
+    assert entrosweep.open(name).status == 1

@@ -2,19 +2,16 @@
 
 import contextlib
 import itertools
+import math
 import os
 import time
 from collections import Counter
 from typing import Any
 
-from entrosweep.core.errors import RunError
 from entrosweep.store import catalog, inspection, leases
-from entrosweep.store.arrays import Damaged
-from entrosweep.store.backend import connect
+from entrosweep.store.backend import StoreLike, connect
 
 __all__ = ["failures", "status", "stop", "verify"]
-
-StoreLike = str | os.PathLike[str]
 
 
 def status(store: StoreLike) -> dict[str, Any]:
@@ -22,10 +19,8 @@ def status(store: StoreLike) -> dict[str, Any]:
     backend = connect(os.fspath(store))
     running = [str(holder) for holder in leases.live_holders(backend).values()]
     found = catalog.read(backend)
-    try:
+    with inspection.explaining(backend.url):
         groups = {name: inspection.counts(backend, group) for name, group in found.groups.items()}
-    except Damaged as error:
-        raise RunError(f"{store} is damaged: {error}. Run `entrosweep verify --reset` on it.") from None
     counts = sum(groups.values(), Counter[str]())
     return {
         "store": backend.url,
@@ -42,7 +37,8 @@ def failures(store: StoreLike, limit: int | None = None) -> list[dict[str, Any]]
     """The failed cells, each with its status, its parameters and its message."""
     backend = connect(os.fspath(store))
     each = (inspection.failures(backend, group) for group in catalog.read(backend).groups.values())
-    return list(itertools.islice(itertools.chain.from_iterable(each), limit))
+    with inspection.explaining(backend.url):
+        return list(itertools.islice(itertools.chain.from_iterable(each), limit))
 
 
 def verify(store: StoreLike, reset: bool = False) -> list[dict[str, Any]]:
@@ -54,7 +50,16 @@ def verify(store: StoreLike, reset: bool = False) -> list[dict[str, Any]]:
         if reset:
             write = stack.enter_context(leases.sole_writer(backend))
         for group in catalog.read(backend).groups.values():
-            for damage in inspection.damage(backend, group):
+            found = list(inspection.damage(backend, group))
+            if found and not any(group.written_blocks(backend)):  # its folder was deleted
+                if reset:
+                    catalog.drop(backend, write, group)
+                cells = math.prod(group.tiling.shape)
+                report.append(
+                    {"what": f"the group {group.name or '/'} is missing", "cells": cells, "reset": reset}
+                )
+                continue
+            for damage in found:
                 block = damage.block
                 if reset and block:
                     group.reset_block(backend, write, block)

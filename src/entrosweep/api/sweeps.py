@@ -16,6 +16,8 @@ from entrosweep.execution.changes import Policy
 from entrosweep.execution.problems import release
 from entrosweep.planning.sweep import Sweep
 from entrosweep.spec.loading import SweepLike, load, load_cell
+from entrosweep.store.backend import StoreLike
+from entrosweep.store.inspection import explaining
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 __all__ = ["execute", "open", "plan", "run", "solve", "submit"]
 
-StoreLike = str | os.PathLike[str]
 MAX_WORKERS = 4096
 _DASK_CHUNKS: Mapping[str, int] = {}
 
@@ -71,8 +72,7 @@ def execute(
     standing = client is not None or scheduler is not None
     if sum(choice is not None for choice in (workers, client, scheduler, cluster or None)) > 1:
         raise InputError("Give only one of workers, scheduler, client and the queue's options.")
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers is {workers}; expected from 1 to {MAX_WORKERS}.")
+    _check_workers(workers)
     if shard and not 0 <= shard[0] < shard[1]:
         raise InputError(f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0.")
     if shard and shard[1] > 1 and recompute:
@@ -115,7 +115,8 @@ def plan(sweep: SweepLike, store: StoreLike | None = None, *, workers: int | Non
     """The cells that are new and done, and the time, memory and disk expected. It writes nothing."""
     from entrosweep.execution.forecast import forecast
 
-    with _loaded(load(sweep, store)) as loaded, session.explaining(loaded.store):
+    _check_workers(workers)
+    with _loaded(load(sweep, store)) as loaded, explaining(loaded.store):
         return forecast(loaded, workers)
 
 
@@ -132,7 +133,7 @@ def submit(
     """Hand what is left of a sweep file to Slurm, as an array of shards."""
     from entrosweep.execution import job_arrays
 
-    with _loaded(load(os.fspath(sweep), store, None, cluster)) as loaded, session.explaining(loaded.store):
+    with _loaded(load(os.fspath(sweep), store, None, cluster)) as loaded, explaining(loaded.store):
         if loaded.queue is None:
             raise InputError(f"{sweep} has no [cluster] table. Add one, or give --jobs.")
         return job_arrays.submit(loaded, _policy(accept_changes, recompute), retry, dry_run)
@@ -145,13 +146,14 @@ def open(store: StoreLike, chunks: Any = _DASK_CHUNKS) -> xr.DataTree:
     return open_tree(os.fspath(store), chunks)
 
 
-def solve(
-    model: str | Callable[..., Any], /, *, seed: int = 0, outputs: Any = None, **parameters: Any
-) -> xr.Dataset:
-    """One cell, with no store and no cluster. A list for a parameter that takes one number is an axis."""
+def solve(model: str | Callable[..., Any], /, **parameters: Any) -> xr.Dataset:
+    """One cell, with no store and no cluster. A list for a parameter that takes one number is an axis.
+
+    `seed` and `outputs` are as in a sweep file, unless your function has parameters of those names.
+    """
     from entrosweep.execution.memory import solve_in_memory
 
-    with _loaded(load_cell(model, seed, outputs, parameters)) as loaded:
+    with _loaded(load_cell(model, parameters)) as loaded:
         return solve_in_memory(loaded)
 
 
@@ -161,6 +163,11 @@ def _loaded(sweep: Sweep) -> Iterator[Sweep]:
         yield sweep
     finally:
         release(sweep)
+
+
+def _check_workers(workers: int | None) -> None:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers is {workers}; expected from 1 to {MAX_WORKERS}.")
 
 
 def _policy(accept_changes: bool, recompute: bool) -> Policy:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from entrosweep.core.errors import InputError
+from entrosweep.core.model import is_text
 
 MAX_LENGTH = 2000
 _GRAMMAR = (
@@ -21,13 +22,9 @@ _GRAMMAR = (
 
 def _equal(left: Any, right: Any) -> Any:
     """Numbers are equal within rounding, as labels are."""
-    if _is_text(left) or _is_text(right):
+    if is_text(left) or isinstance(right, str | bool) or isinstance(left, bool):
         return left == right
     return (left == right) | (abs(left - right) < 5e-12 * abs(right))
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) or (hasattr(value, "dtype") and value.dtype.kind in "OUT")
 
 
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -70,7 +67,7 @@ class Condition:
         self.names = frozenset(
             self._aliases.get(node.id, node.id)
             for node in nodes
-            if isinstance(node, ast.Name) and id(node) not in called
+            if isinstance(node, ast.Name) and id(node) not in called and node.id not in ("true", "false")
         )
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
@@ -96,7 +93,7 @@ class Condition:
         if type(how) not in _COMPARISONS:
             raise self._refusal(f"has a comparison that is not understood. {_GRAMMAR}")
         other = self._value(right, values)
-        if _is_text(left) != _is_text(other):
+        if is_text(left) != is_text(other):
             raise self._refusal("compares a word with a number. Put words, and IDs too, in quotes.")
         return _COMPARISONS[type(how)](left, other)
 
@@ -106,6 +103,8 @@ class Condition:
                 return constant
             case ast.Constant(value=int() | float() as number):
                 return float(number)
+            case ast.Name(id="true" | "false" as word):
+                return word == "true"
             case ast.Name(id=name):
                 return values[self._aliases.get(name, name)]
             case ast.BoolOp(op=how, values=parts):

@@ -16,6 +16,12 @@ from numpy.typing import NDArray
 from entrosweep.core.files import Files
 
 Array = NDArray[Any]
+ANY_NAME = "*"
+"""The name of a parameter that stands for all others, as `**kwargs` does."""
+
+
+def is_text(values: Any) -> bool:
+    return isinstance(values, str) or (hasattr(values, "dtype") and values.dtype.kind in "OUT")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Users' own modules, run from recorded source.
 
-A module, and every module beside it that it imports, is read once. That text is what is digested and what
-every worker runs, so neither an edit in mid-run nor stale bytecode can mix two versions in one store.
+A module, and every module of the user's own that it imports, is read once. That text is digested, and
+every worker runs it, so neither an edit in mid-run nor stale bytecode can mix two versions in one store.
 """
 
 import ast
@@ -24,12 +24,16 @@ from typing import Any
 from entrosweep.core.digests import PACKAGE, digest
 from entrosweep.core.errors import InputError, suggestion
 
+_displaced: dict[str, ModuleType] = {}
+"""What the user had imported under the same names, to be given back."""
+
 
 class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.sources: dict[str, tuple[Path, str]] = {}
         self._installed: dict[str, str] = {}
+        self._elsewhere: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self.sources or self._installed)
@@ -42,6 +46,10 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             if name not in self.sources and name not in self._installed:
                 self._record(name)
+                self.activate()
+                importlib.import_module(name)  # it may add to the import path
+                if self.follow_imports():
+                    self.deactivate()
             self.activate()
             module = importlib.import_module(name)
         except InputError:
@@ -61,11 +69,19 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return function
 
     def adopt(self, name: str) -> None:
-        """Record a module that is imported already, unless it is an installed one."""
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and file.endswith(".py") and not _is_installed(Path(file)):
-            depth = name.count(".") + (Path(file).name == "__init__.py")
-            self._collect(name, Path(file).parents[depth])
+        """Record a module on Python's path, unless it is an installed one."""
+        loaded = name if name in sys.modules else name.partition(".")[0]
+        if file := users_file(loaded):
+            root = file.parents[loaded.count(".") + (file.name == "__init__.py")]
+            self._collect(loaded, root)
+            self._collect(name, root)
+
+    def follow_imports(self) -> bool:
+        """Record the user's modules elsewhere that the recorded ones import. True if there were any."""
+        count = len(self.sources)
+        while self._elsewhere:
+            self.adopt(self._elsewhere.pop())
+        return len(self.sources) > count
 
     def digests(self) -> dict[str, str]:
         """Comments and formatting do not change these."""
@@ -81,7 +97,9 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             ]
         for name in self.sources:
             if getattr(sys.modules.get(name), "__loader__", self) is not self:
-                del sys.modules[name]
+                module = sys.modules.pop(name)
+                if not isinstance(module.__loader__, Modules):
+                    _displaced[name] = module
 
     def deactivate(self) -> None:
         with contextlib.suppress(ValueError):
@@ -89,6 +107,8 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         for name in self.sources:
             if getattr(sys.modules.get(name), "__loader__", None) is self:
                 del sys.modules[name]
+            if name in _displaced:
+                sys.modules[name] = _displaced.pop(name)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -130,11 +150,22 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
         for imported in _imports(ast.parse(text, file.name), package):
             self._collect(imported, root)
+            if imported not in self.sources:
+                self._elsewhere.add(imported)
 
 
 def _locate(name: str, root: Path) -> Path | None:
     base = root.joinpath(*name.split("."))
     return next((file for file in (base / "__init__.py", Path(f"{base}.py")) if file.is_file()), None)
+
+
+def users_file(name: str) -> Path | None:
+    """The source of an imported or top-level module, if it is the user's own and not an installed one."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if name not in sys.modules and name.isidentifier():
+        file = getattr(importlib.util.find_spec(name), "origin", None)
+    own = file and name != "__main__" and file.endswith(".py") and not _is_installed(Path(file))
+    return Path(file) if file and own else None
 
 
 def _is_installed(file: Path) -> bool:

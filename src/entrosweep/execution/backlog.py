@@ -22,13 +22,14 @@ _OPEN = {
 
 
 def open_rows(grid: Grid, block: Block, status: Array, retry: bool) -> tuple[Array, Array]:
-    """The rows of a block to solve, and those to mark as excluded."""
+    """The rows of a block to solve, and those to mark as excluded. An answer is never thrown away."""
     rows = grid.active_rows(block)
-    rows = rows[_OPEN[retry][status[rows]]]
-    if not len(rows) or not grid.sweep.exclude:
-        return rows, rows[:0]
-    excluded = grid.excluded(block.positions(rows))
-    return rows[~excluded], rows[excluded & (status[rows] != Status.EXCLUDED)]
+    if not grid.sweep.exclude:
+        return rows[_OPEN[retry][status[rows]]], rows[:0]
+    excluded, status = grid.excluded(block.positions(rows)), status[rows]
+    return rows[~excluded & _OPEN[retry][status]], rows[
+        excluded & _OPEN[True][status] & (status != Status.EXCLUDED)
+    ]
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Backlog:
     cells: int
     counts: Counter[str]
     """All of the share's cells that are in the sweep, by status."""
+    spared: int
+    """Those that `exclude` leaves out, and that need no marking."""
 
 
 def surveys(
@@ -65,10 +68,14 @@ def _survey(
     mine = slice((share.index - first) % share.count, None, share.count)
     todo[mine] = grid.active_counts(group.tiling)[mine]
     total = int(todo.sum(dtype=np.int64))
-    counts: Counter[str] = Counter()
+    counts, spared = Counter[str](), 0
     for block, status in group.statuses(backend) if backend else ():
         if todo[number := group.tiling.number(block)]:
-            counts.update(tally(status[grid.active_rows(block)]))
-            todo[number] = sum(map(len, open_rows(grid, block, status, retry)))
+            rows, (to_solve, to_mark) = grid.active_rows(block), open_rows(grid, block, status, retry)
+            counts.update(tally(status[rows]))
+            todo[number] = len(to_solve) + len(to_mark)
+            spared += (
+                int(grid.excluded(block.positions(rows)).sum()) - len(to_mark) if grid.sweep.exclude else 0
+            )
     counts[Status.PENDING.word] += total - counts.total()
-    return Backlog(group, np.flatnonzero(todo), int(todo.sum(dtype=np.int64)), +counts)
+    return Backlog(group, np.flatnonzero(todo), int(todo.sum(dtype=np.int64)), +counts, spared)

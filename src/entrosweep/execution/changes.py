@@ -1,5 +1,6 @@
 """How a sweep differs from the one that its store holds."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -8,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from entrosweep.core.errors import InputError
-from entrosweep.core.model import Array, Layout
-from entrosweep.planning.labels import is_text
+from entrosweep.core.model import Array, Layout, is_text
 from entrosweep.planning.sweep import Sweep
 from entrosweep.store.catalog import Catalog
+from entrosweep.store.groups import Group
 
 
 class Policy(Enum):
@@ -51,7 +52,7 @@ def check_same_sweep(old: Catalog, sweep: Sweep) -> None:
 
 
 def of_sweep(old: Catalog, sweep: Sweep) -> Iterator[Change]:
-    before, now = old.sweep, sweep.record()
+    before, now, defaults = old.sweep, sweep.record(), json.loads(json.dumps(sweep.defaults))
     if old.fingerprint != sweep.fingerprint:
         yield Change(f"the code of the model {sweep.model.name} has changed")
     for name, digest in sweep.files.digests().items():
@@ -60,7 +61,7 @@ def of_sweep(old: Catalog, sweep: Sweep) -> Iterator[Change]:
     if before["seed"] != now["seed"]:
         yield Change(f"seed was {before['seed']} and is {now['seed']}")
     for name in sorted({*before["fixed"], *now["fixed"]}):
-        was, value = (record["fixed"].get(name, _plain(sweep.defaults.get(name))) for record in (before, now))
+        was, value = (record["fixed"].get(name, defaults.get(name)) for record in (before, now))
         if was != value and repr(was) != repr(value):  # NaN is not equal to itself
             yield Change(f"fixed.{name} was {_shown(was)} and is {_shown(value)}")
     if before["sample"]:
@@ -92,19 +93,19 @@ def of_labels(stored: Mapping[str, Array], now: Mapping[str, Array]) -> Iterator
             yield Change(f"axes.{name} changes between numbers and words", compatible=False)
 
 
-def of_outputs(old: Catalog, stored: Layout, sweep: Sweep, now: Layout | None) -> Iterator[Change]:
+def of_outputs(group: Group, stored: Layout, sweep: Sweep, now: Layout | None) -> Iterator[Change]:
     """`now` is unknown for a user's function, whose cells are checked against the stored layout instead."""
     wanted = list(now.outputs) if now and sweep.outputs is None else sweep.outputs or ()
     if added := [name for name in wanted if name not in (*stored.outputs, *stored.constants, "status")]:
         yield Change(f"the stored cells lack the output {', '.join(added)}", compatible=False)
     if now is None:
-        if old.sweep["outputs"] and sweep.outputs is None:
+        if not group.all_outputs and sweep.outputs is None:
             yield Change("the stored cells have only some outputs, and now all are wanted", compatible=False)
         return
     if lost := [name for name in stored.outputs if name not in now.outputs]:
         yield Change(f"new cells would lack the output {', '.join(lost)}", compatible=False)
     for name, coordinate in stored.coordinates.items():
-        if name in now.coordinates and not _alike(coordinate.values, now.coordinates[name].values):
+        if name in now.coordinates and not alike(coordinate.values, now.coordinates[name].values, 1e-11):
             yield Change(f"the coordinate {name} has changed", compatible=False)
 
 
@@ -116,19 +117,15 @@ def enforce(changes: list[Change], policy: Policy, sweep: Sweep) -> None:
     keep = "--accept-changes to keep the old cells beside the new, " if compatible else ""
     raise InputError(
         f"The results in {sweep.store} do not match this sweep:{listed}\n"
-        f"Nothing was changed. Use {keep}--recompute to solve everything again, or another --store."
+        f"Nothing was changed. Run with {keep}--recompute to solve everything again, or another --store."
     )
 
 
-def _alike(old: Any, new: Any) -> bool:
+def alike(old: Any, new: Any, tolerance: float) -> bool:
     old, new = np.asarray(old), np.asarray(new)
     if old.shape != new.shape or is_text(old) != is_text(new):
         return False
-    return bool((old == new).all() if is_text(old) else np.allclose(old, new, rtol=1e-11, atol=0))
-
-
-def _plain(value: Any) -> Any:
-    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
+    return bool((old == new).all() if is_text(old) else np.allclose(old, new, tolerance, 0, equal_nan=True))
 
 
 def _shown(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from entrosweep.core.errors import RunError
@@ -56,18 +56,23 @@ def _room(pool: Pool) -> int:
     return 2 * max(pool.slots(), 1) - pool.busy
 
 
-def run_probes(pool: Pool, probes: Mapping[str, Probe], isolated: bool) -> dict[str, Pilot]:
+def run_probes(pool: Pool, probes: dict[str, Probe], isolated: bool) -> Iterator[dict[str, Pilot]]:
+    """Yields the pilots that have ended, several times a second. It empties `probes`; so may the caller."""
     names = {repr(probe.structure): name for name, probe in probes.items()}
-    calls = _Retries()
-    pilots: dict[str, Pilot] = {}
-    calls.waiting.extend(replace(probe, isolated=isolated) for probe in probes.values())
-    while len(pilots) < len(probes):
-        pool.submit(calls.take(_room(pool)))
+    retries = _Retries()
+    while probes or retries.waiting or pool.busy:
+        room = _room(pool)
+        calls = retries.take(room)
+        calls += [
+            replace(probes.pop(name), isolated=isolated) for name in list(probes)[: max(room - len(calls), 0)]
+        ]
+        pool.submit(calls)
+        pilots = {}
         for call, outcome in pool.finished():
-            if calls.settled(call, outcome):
+            if retries.settled(call, outcome):
                 assert isinstance(call, Probe) and isinstance(outcome, Pilot)
                 pilots[names[repr(call.structure)]] = outcome
-    return pilots
+        yield pilots
 
 
 class Driver:

@@ -29,16 +29,13 @@ def forecast(sweep: Sweep, workers: int | None) -> dict[str, Any]:
         )
         name = next(reversed(probes))
         with contextlib.closing(InlinePool(job)) as pool:
-            pilot = run_probes(pool, {name: replace(probes[name], most_failures=3)}, isolated=True)[name]
-        study.pilots |= dict.fromkeys(probes, pilot)
+            [pilots] = run_probes(pool, {name: replace(probes[name], hasty=True)}, isolated=True)
+        study.pilots |= dict.fromkeys(probes, pilots[name])
     backlogs = study.backlogs(Share(), retry=False)
     counts = sum((backlog.counts for backlog in backlogs), Counter[str]())
     excluded = [part.grid.count_excluded() if sweep.exclude else 0 for part in study.parts]
     # Excluded cells that are not marked yet are in the backlog, but cost nothing.
-    new = [
-        max(b.cells - max(n - b.counts[Status.EXCLUDED.word], 0), 0)
-        for b, n in zip(backlogs, excluded, strict=True)
-    ]
+    new = [max(b.cells - (n - b.spared), 0) for b, n in zip(backlogs, excluded, strict=True)]
     failed = sum(counts[status.word] for status in FAILURES)
     blocks = sum(len(backlog.blocks) for backlog in backlogs)
     workers = workers or (sweep.queue.jobs * sweep.queue.cores if sweep.queue else cpus())

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import math
 import os
 import signal
 import subprocess
@@ -44,7 +45,7 @@ class Child:
             self._connection.send((request, limit))
             if (reply := self._connection.recv()) != _READY:
                 raise RunError(f"A worker could not load the model: {reply}")
-            if self._connection.poll(limit):
+            if self._replies_within(limit or math.inf):
                 result: Answer | Failure = self._connection.recv()
                 return result
             return self._ended(signal.SIGUSR1, Status.TIMED_OUT, f"Still running after {self._timeout:g} s")
@@ -53,11 +54,25 @@ class Child:
                 raise
             return self._ended(0, Status.CRASHED, "")
 
+    def _replies_within(self, seconds: float) -> bool:
+        """The child's death is checked too, since a process that it forked may hold the pipe open."""
+        deadline = time.monotonic() + seconds
+        while not self._connection.poll(max(0, min(0.2, deadline - time.monotonic()))):
+            if self._process is None or self._process.poll() is not None:
+                raise EOFError
+            if time.monotonic() > deadline:
+                return False
+        return True
+
     def _start(self) -> None:
         self._connection, theirs = Pipe()
         self._trace = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = start_module(
-            __name__, [theirs.fileno(), self._trace.fileno()], env=os.environ | ONE_THREAD
+            __name__,
+            [theirs.fileno(), self._trace.fileno()],
+            env=os.environ | ONE_THREAD,
+            stdout=2,
+            start_new_session=True,
         )
         theirs.close()
         self._connection.send(self._sweep)
@@ -77,7 +92,8 @@ class Child:
     def close(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)  # with whatever the cell started
             process.wait()
             self._connection.close()
             self._trace.close()
@@ -86,7 +102,7 @@ class Child:
 def _follow(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def main(pipe: int, trace: int) -> None:

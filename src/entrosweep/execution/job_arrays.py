@@ -14,6 +14,7 @@ from dask.utils import parse_bytes
 from entrosweep.core.errors import InputError, RunError
 from entrosweep.execution.changes import Policy
 from entrosweep.execution.queues import clock_time, is_available, job_folder
+from entrosweep.execution.revision import discard
 from entrosweep.execution.session import share_of
 from entrosweep.execution.study import Study
 from entrosweep.planning.sweep import Queue, Sweep
@@ -52,7 +53,7 @@ def submit(sweep: Sweep, policy: Policy, retry: bool, dry_run: bool) -> Submissi
     if policy is Policy.RECOMPUTE:
         with leases.sole_writer(study.backend) as write:
             study.refresh()
-            catalog.commit(write, study.discard(write))
+            catalog.commit(write, discard(study, write))
     folder = job_folder(sweep)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="array-", suffix=".sh", delete=False) as file:

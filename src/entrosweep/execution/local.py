@@ -68,11 +68,18 @@ class _Supervisor:
         theirs.close()
 
     def order(self, orders: _Orders) -> None:
-        with contextlib.suppress(OSError):  # it has died, and `is_dead` will say so
+        with contextlib.suppress(OSError):  # it has died, and `deaths` will say so
             self._pipe.send(orders)
 
-    def is_dead(self) -> bool:
-        return self._pipe.poll()
+    def deaths(self) -> list[int] | None:
+        """The workers that have ended since the last call; None if the supervisor itself has."""
+        ended = []
+        try:
+            while self._pipe.poll():
+                ended.append(self._pipe.recv())
+        except (EOFError, OSError):
+            return None
+        return ended
 
     def close(self) -> None:
         self._pipe.close()
@@ -105,7 +112,7 @@ def local_pool(job: Job, workers: int) -> Iterator[Pool]:
             stack.callback(noisy.setLevel, noisy.level)
             noisy.setLevel(logging.CRITICAL)  # killed workers are routine here, and the driver reports
         security = Security.temporary()  # other users of this machine can reach loopback
-        cluster = LocalCluster(
+        cluster: Any = LocalCluster(
             n_workers=0,
             host="127.0.0.1",
             protocol="tls://",
@@ -121,7 +128,11 @@ def local_pool(job: Job, workers: int) -> Iterator[Pool]:
         stack.callback(lambda: supervisors[-1].close())  # first, so that the scheduler waits for no one
 
         def tend() -> None:
-            if supervisors[-1].is_dead():
+            ended = supervisors[-1].deaths()
+            for pid in ended or ():  # a process that it forked may hold its connection open
+                if address := cluster.scheduler.aliases.get(pid):
+                    cluster.sync(cluster.scheduler.remove_worker, address, stimulus_id="worker-ended")
+            if ended is None:
                 if len(supervisors) > _MOST_RESTARTS:
                     raise RunError("The local workers keep dying. Their own messages, if any, are above.")
                 supervisors[-1].close()
@@ -161,6 +172,7 @@ def _supervise(pipe: Connection, orders: _Orders) -> None:
             return
         while running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             running -= 1
+            pipe.send(ended[0])
             stillborn = stillborn + 1 if os.waitstatus_to_exitcode(ended[1]) == os.EX_UNAVAILABLE else 0
 
 
@@ -168,17 +180,25 @@ def _work(orders: _Orders) -> NoReturn:
     import asyncio
 
     import dask.config
+    import numpy as np
     from distributed import Worker
     from threadpoolctl import threadpool_limits
 
     async def serve() -> None:
-        options = {"nthreads": 1, "memory_limit": 0, "local_directory": orders.scratch, "death_timeout": 60}
+        options = {
+            "name": os.getpid(),
+            "nthreads": 1,
+            "memory_limit": 0,
+            "local_directory": orders.scratch,
+            "death_timeout": 60,
+        }
         async with Worker(orders.address, security=orders.security, **options, **LOOPBACK) as worker:  # type: ignore[arg-type]
             await worker.finished()
 
     try:
         os.environ.update(ONE_THREAD)
         threadpool_limits(1)
+        np.random.seed()  # or every fork would repeat the same global random numbers
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         with dask.config.set(_SETTINGS):
             asyncio.run(serve())

@@ -1,7 +1,5 @@
 """Solving in this process, with no store and no cluster."""
 
-import contextlib
-
 import numpy as np
 import xarray as xr
 
@@ -17,7 +15,7 @@ from entrosweep.store.groups import STATUS, STATUS_VARIABLE, attributes
 
 
 def solve_in_memory(sweep: Sweep) -> xr.Dataset:
-    with contextlib.nullcontext() if sweep.model.is_function else compile_notice():
+    with compile_notice(sweep):
         problem = prepared(sweep, {})
         grid = Grid.of(sweep, {}, [], problem.layout.wildcards)
         cells = grid.cells(unravel(np.arange(grid.size), grid.shape))

@@ -17,7 +17,7 @@ from entrosweep.execution.tasks import failed, finished_part
 from entrosweep.execution.workspace import Workspace
 from entrosweep.planning.blocks import MIN_BLOCK_SECONDS, cells_per_block, ravel, unravel
 from entrosweep.planning.grid import Cases, Grid
-from entrosweep.planning.sweep import Structure
+from entrosweep.planning.sweep import Structure, Sweep
 
 _ENOUGH_SECONDS = 0.008
 _SLOW_SECONDS = 3.0
@@ -37,7 +37,10 @@ class Pilot:
 
 
 @contextlib.contextmanager
-def compile_notice() -> Iterator[None]:
+def compile_notice(sweep: Sweep) -> Iterator[None]:
+    if sweep.model.is_function:
+        yield
+        return
     from numba.core import event
 
     class Listener(event.Listener):  # type: ignore[misc]
@@ -101,7 +104,8 @@ class Probe:
     earlier_runs: int
     """A group whose cells all failed tries other cells the next time."""
     isolated: bool = False
-    most_failures: int = _MOST_FAILURES
+    hasty: bool = False
+    """Give up after a few failures."""
 
     def __call__(self, workspace: Workspace) -> Pilot:
         grid = Grid.of(workspace.job.sweep, self.structure, self.cases, {})
@@ -119,7 +123,7 @@ class Probe:
             solved.append((positions[:, : len(solution.status)], solution))
             return (time.perf_counter() - start) / len(solution.status)
 
-        times, began = [], time.perf_counter()
+        times, began, headlines = [], time.perf_counter(), set[str]()
         for position in (
             p for batch in _scattered(grid, self.earlier_runs * _MOST_FAILURES) for p in batch.T
         ):
@@ -128,8 +132,11 @@ class Probe:
                 times.append(seconds)
                 if len(times) == _TIMED_CELLS or sum(times[1:]) > 0.1 or seconds > _SLOW_SECONDS:
                     break
-            elif len(solved) == self.most_failures or (slow and len(solved) >= _FEWEST_FAILURES):
-                break
+            else:  # failures that differ may come from a region of the grid, so the search goes further
+                headlines |= {message.partition("\n")[0] for message in solved[-1][1].messages.values()}
+                most = _FEWEST_FAILURES if self.hasty else _MOST_FAILURES * (1 if len(headlines) == 1 else 64)
+                if len(solved) >= most or (slow and len(solved) >= _FEWEST_FAILURES):
+                    break
         seconds = statistics.mean(times[1:] or times or [MIN_BLOCK_SECONDS])  # the first may load or compile
         vectorized = grid.sweep.model.vectorized
         if times and (vectorized or seconds < 1e-3):  # a lone cell's time is then mostly the call's

@@ -84,7 +84,9 @@ def answer(sweep: Sweep, request: Request) -> Answer | Failure:
     problem = prepared(sweep, request.structure)
     if sweep.model.is_function:
         problem.layout = request.layout or Layout({})  # type: ignore[misc]
-    wanted = tuple(request.layout.outputs) if request.layout else sweep.outputs
+    wanted = sweep.outputs  # for a function, None also means that it must return no further outputs
+    if request.layout and (wanted or not sweep.model.is_function):
+        wanted = tuple(request.layout.outputs)
     try:
         solution = problem.solve(request.cells, wanted)  # type: ignore[arg-type]
     except (Exception, SystemExit) as error:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from entrosweep.core.model import Array, Cells, Variable
+from entrosweep.core.model import Array, Cells, Variable, is_text
 from entrosweep.planning.blocks import MAX_BLOCK_CELLS, Block, Tiling, chunk_shape, with_room
-from entrosweep.planning.labels import extended, is_text
+from entrosweep.planning.labels import extended
 from entrosweep.planning.sweep import Structure, Sweep, structure_key
 
 Cases = Sequence[Mapping[str, Any]]
@@ -75,6 +75,13 @@ class Grid:
     def _case_columns(self) -> dict[str, Array]:
         return {name: np.array([case[name] for case in self.cases]) for name in (self.cases or [{}])[0]}
 
+    @cached_property
+    def _whole_numbers(self) -> set[str]:
+        """These reach the model as integers, even if a fraction once turned the stored labels to floats."""
+        first_case = (self.sweep.cases or [{}])[0]
+        axes = {name for name, labels in self.sweep.axes.items() if labels.dtype.kind == "i"}
+        return axes | {name for name, value in first_case.items() if type(value) is int}
+
     def tiling(self, cells: int, room: int = 0) -> Tiling:
         """Blocks of at most so many cells. A grid smaller than `room` gets chunks that reach past its end."""
         ranks = [self.sweep.swept[name].together if name in self.sweep.axes else 0 for name in self.labels]
@@ -97,6 +104,7 @@ class Grid:
         swept |= {
             k: column[at["case"]] for k, column in self._case_columns.items() if k not in self.structure
         }
+        swept |= {name: swept[name].astype(int) for name in self._whole_numbers & swept.keys()}
         if sample := self.sweep.sample:
             swept |= {name: sample.values(name, at["sample"], at.get("matrix")) for name in sample.factors}
         return Cells(positions.shape[1], swept, self._fixed)

@@ -35,10 +35,6 @@ def per_decade(first: float, last: float, steps: int) -> list[float]:
     return [canonical(10 ** (k / steps)) for k in range(math.ceil(low - 1e-9), math.floor(high + 1e-9) + 1)]
 
 
-def is_text(labels: Array) -> bool:
-    return labels.dtype.kind in "OUT"
-
-
 def extended(old: Array, new: Array) -> tuple[Array, Array]:
     """The old labels followed by the other new ones, and which of them are among the new."""
     if old.shape == new.shape and (old == new).all():

@@ -1,5 +1,6 @@
 """Reading a sweep from a file or a dict, and checking it as a whole."""
 
+import inspect
 import math
 import os
 import re
@@ -51,8 +52,15 @@ def load(
         return _resolve(content, origin, Files(folder), stem, store)
 
 
-def load_cell(model: Any, seed: int, outputs: Any, values: Mapping[str, Any]) -> Sweep:
+def load_cell(model: Any, values: Mapping[str, Any]) -> Sweep:
     """The sweep behind `solve`. For a built-in model, a list where one number is expected is an axis."""
+    top = {key: values[key] for key in ("seed", "outputs") if key in values}
+    if top and (callable(model) or ":" in str(model)):
+        files = Files(Path.cwd())
+        named = inspect.signature(model if callable(model) else files.function(model)).parameters
+        files.modules.deactivate()
+        top = {key: value for key, value in top.items() if key not in named}
+    values = {name: value for name, value in values.items() if name not in top}
     axes = {}
     if isinstance(model, str) and ":" not in model:
         for name, value in values.items():
@@ -63,7 +71,7 @@ def load_cell(model: Any, seed: int, outputs: Any, values: Mapping[str, Any]) ->
                 except InputError:
                     axes[name] = value
     fixed = {name: value for name, value in values.items() if name not in axes}
-    content = {"model": model, "seed": seed, "outputs": outputs, "fixed": fixed, "axes": axes}
+    content = {"model": model, **top, "fixed": fixed, "axes": axes}
     return _resolve(content, "the cell", Files(Path.cwd()), "", None)
 
 
@@ -161,10 +169,8 @@ def _parameters(file: SweepFile, model: Model) -> dict[str, Parameter]:
                     raise InputError("that is the name of the design's own dimension. Rename the parameter.")
     for name in file.structural:
         with at("structural"):
-            found_or_default = found.get(name) or parameter_named(model, name)
-        if name in found:
-            found[name] = replace(found_or_default, structural=True)
-    return found
+            parameter_named(model, name)
+    return {name: replace(p, structural=p.structural or name in file.structural) for name, p in found.items()}
 
 
 def _cases(columns: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:

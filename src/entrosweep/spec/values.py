@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from entrosweep.core.errors import InputError, suggestion
-from entrosweep.core.model import Array, Model, Parameter
+from entrosweep.core.model import ANY_NAME, Array, Model, Parameter
 from entrosweep.planning import labels
 from entrosweep.spec.schema import MAX_COUNT, MAX_LABELS, Range
 from entrosweep.spec.tables import parsed
@@ -25,7 +25,12 @@ def plain(value: Any, keep_arrays: bool = False) -> Any:
             raise InputError(f"{value} is over the limit of {MAX_LABELS:,} labels. Give a count instead.")
         return [item if type(item) is float else plain(item, keep_arrays) for item in value]
     if hasattr(value, "__array__"):
-        array = np.array(value)
+        if keep_arrays and type(value) is not np.ndarray and not isinstance(value, np.generic):
+            raise InputError(
+                f"a {type(value).__name__} would reach your function as a bare array. "
+                "Pass a plain NumPy array, or bind it with functools.partial."
+            )
+        array = np.array(value, subok=True)
         return array if keep_arrays and array.ndim and array.dtype.kind in "biuf" else plain(array.tolist())
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -39,8 +44,8 @@ def parameter_named(model: Model, name: str) -> Parameter:
     prefix, colon, _ = name.partition(":")
     if found := known.get(name) or (colon and known.get(f"{prefix}:ID")):
         return replace(found, name=name, help=found.help if found.name == name else f"{name}. {found.help}")
-    if "*" in known and name != "rng":
-        return replace(known["*"], name=name, help=name)
+    if ANY_NAME in known and name != "rng":
+        return replace(known[ANY_NAME], name=name, help=name)
     raise InputError(f"{model.name} has no parameter {name!r}. {suggestion(name, known)}")
 
 

@@ -1,5 +1,6 @@
 """Where a store's bytes live: a folder, or a prefix on S3. Keys are paths with forward slashes."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -9,6 +10,8 @@ from entrosweep.core.errors import InputError, RunError
 PRIVATE = ".entrosweep"
 """The folder for what is not part of the Zarr hierarchy: leases and the messages of failed cells."""
 HOLDER = "holder.json"
+
+StoreLike = str | os.PathLike[str]
 
 Write = Callable[[Mapping[str, bytes]], None]
 """Replaces each key atomically. When it returns, all of them are on the disk."""

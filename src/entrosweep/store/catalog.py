@@ -6,7 +6,7 @@ it, and labels are only ever appended, so a kill at any moment leaves the old st
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from entrosweep.store.groups import Group
 FORMAT = 1
 METADATA = "zarr.json"
 _JSON_ATTRIBUTES = ("sweep", "inputs", "cases", "runs")
+_GROUP_KEYS = ("structure", "outputs", "cell_seconds", "all_outputs")
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class Catalog:
     def attributes(self) -> dict[str, Any]:
         """Flat, with JSON as text, so that results can be saved as NetCDF."""
         groups = {
-            name: {"structure": group.structure, "outputs": group.outputs, "cell_seconds": group.cell_seconds}
-            for name, group in self.groups.items()
+            name: {key: getattr(group, key) for key in _GROUP_KEYS} for name, group in self.groups.items()
         }
         plain = {"entrosweep_format": FORMAT, "model": self.model, "fingerprint": self.fingerprint}
         return (
@@ -86,7 +86,14 @@ def _parse(attributes: Mapping[str, Any], nodes: Mapping[str, Any]) -> Catalog:
             group, _, name = path.rpartition("/")
             arrays.setdefault(group, {})[name] = StoredArray.parse(path, metadata)
     groups = {
-        name: Group(name, about["structure"], arrays[name], tuple(about["outputs"]), about["cell_seconds"])
+        name: Group(
+            name,
+            about["structure"],
+            arrays[name],
+            tuple(about["outputs"]),
+            about["cell_seconds"],
+            about["all_outputs"],
+        )
         for name, about in json.loads(attributes["groups"]).items()
     }
     texts = {key: json.loads(attributes[key]) for key in _JSON_ATTRIBUTES}
@@ -114,6 +121,12 @@ def clear(backend: Backend, group: Group) -> None:
         for name in set(group.arrays) & set(backend.children("")):
             backend.remove(name)
     backend.remove(group.messages_folder)
+
+
+def drop(backend: Backend, write: Write, group: Group) -> None:
+    found = read(backend)
+    commit(write, replace(found, groups={k: kept for k, kept in found.groups.items() if k != group.name}))
+    clear(backend, group)
 
 
 def describe(write: Write, group: Group, values: Mapping[str, Variable]) -> None:

@@ -22,8 +22,8 @@ _FLUSHERS = 4
 
 class FolderBackend:
     def __init__(self, url: str) -> None:
-        self.url = url
-        self._root = Path(url)
+        self._root = Path(url).expanduser()
+        self.url = str(self._root)
         if self._root.is_file():
             raise InputError(f"{url} is a file, and a store is a folder. Choose another path with --store.")
 

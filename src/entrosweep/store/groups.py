@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from entrosweep.core.model import Array, Layout, Solution, Variable
+from entrosweep.core.model import Array, Layout, Solution, Variable, is_text
 from entrosweep.core.status import Status
 from entrosweep.planning.blocks import Block, Tiling, ravel, unravel
-from entrosweep.planning.labels import is_text
 from entrosweep.planning.sweep import Structure
 from entrosweep.store.arrays import Damaged, StoredArray
 from entrosweep.store.backend import PRIVATE, Backend, Write
@@ -37,6 +36,8 @@ class Group:
     """There are none if no cell of a user's function has yet succeeded, to show what it returns."""
     cell_seconds: float
     """As measured when the group was made."""
+    all_outputs: bool
+    """False if the sweep that made it chose some."""
 
     @classmethod
     def of(
@@ -47,6 +48,7 @@ class Group:
         tiling: Tiling,
         layout: Layout,
         cell_seconds: float,
+        all_outputs: bool,
     ) -> "Group":
         """`coordinates` are the sweep's: those named after their own dimension give the dimensions."""
         dims = tuple(key for key, variable in coordinates.items() if variable.dims == (key,))
@@ -70,7 +72,7 @@ class Group:
             shape, chunks = (*tiling.shape, *own), (*tiling.chunks, *(max(n, 1) for n in own))
             about = attributes(key, output, linked)
             arrays[key] = StoredArray(path(key), (*dims, *output.dims), shape, chunks, output.dtype, about)
-        return cls(name, structure, arrays, tuple(layout.outputs), cell_seconds)
+        return cls(name, structure, arrays, tuple(layout.outputs), cell_seconds, all_outputs)
 
     @cached_property
     def tiling(self) -> Tiling:

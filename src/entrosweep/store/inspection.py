@@ -1,5 +1,7 @@
 """Looking through a store: counts by status, the failed cells, and damage."""
 
+import contextlib
+import errno
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from entrosweep.core.errors import RunError
 from entrosweep.core.model import Array
 from entrosweep.core.status import FAILURES, Status
 from entrosweep.planning.blocks import Block
@@ -88,3 +91,17 @@ def ending(backend: Backend) -> str | None:
 def forget_ending(backend: Backend) -> None:
     if ending(backend):
         backend.remove(_ENDING)
+
+
+@contextlib.contextmanager
+def explaining(store: str) -> Iterator[None]:
+    """Turn the faults of a store or its disk into a message with the remedy."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Put that right"
+        raise RunError(
+            f"{store} could not be used: {error}. {remedy}, and the same command carries on."
+        ) from None
+    except Damaged as error:
+        raise RunError(f"{store} is damaged: {error}. Run `entrosweep verify --reset` on it.") from None

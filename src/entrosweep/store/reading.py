@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from zarr.storage import LocalStore
 
 from entrosweep.store import catalog
 from entrosweep.store.backend import connect
@@ -32,7 +33,10 @@ def open_tree(url: str, chunks: Any) -> xr.DataTree:
     backend = connect(url)
     groups = catalog.read(backend).groups
     options: dict[str, Any] = {"storage_options": {"use_listings_cache": False}} if "://" in url else {}
-    nodes = xr.open_groups(backend.url, engine="zarr", chunks=None, consolidated=True, **options)
+    where: Any = (
+        backend.url if "://" in url else LocalStore(backend.url, read_only=True)
+    )  # a name is never a URL
+    nodes = xr.open_groups(where, engine="zarr", chunks=None, consolidated=True, **options)
     tree = {"/": nodes["/"]}
     for group in sorted(groups.values(), key=lambda group: tuple(group.structure.values())):
         dataset = nodes[f"/{group.name}"]

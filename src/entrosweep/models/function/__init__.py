@@ -6,13 +6,11 @@ from typing import Any
 
 from entrosweep.core.errors import InputError
 from entrosweep.core.files import Files
-from entrosweep.core.model import Model, Parameter, Setup
+from entrosweep.core.model import ANY_NAME, Model, Parameter, Setup
 from entrosweep.models.function.problem import DRAW_LABELS, FunctionProblem
 from entrosweep.planning.sweep import ModelSource
 
 RESULT_VERSION = "function-1"
-ANY_NAME = "*"
-"""The name of the parameter that stands for `**kwargs`."""
 
 
 def function_model(source: ModelSource, files: Files) -> Model:

@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 
 from entrosweep.core.errors import InputError
-from entrosweep.core.modules import Modules
+from entrosweep.core.modules import Modules, users_file
 from entrosweep.planning.sweep import ModelSource
 
 _INCIDENTAL = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__doc__", "_abc_impl")
@@ -25,6 +25,8 @@ class _Fingerprint:
 
     def __init__(self, modules: Modules) -> None:
         self._modules = modules
+        self.by_value: set[str] = set()
+        """The user's modules that it met. They travel as they are now, not as their source says."""
         self._open: list[int] = []
         self._known: dict[int, tuple[Any, bytes]] = {}
 
@@ -51,13 +53,19 @@ class _Fingerprint:
         if type(value) is dict:
             return value.items()
         if isinstance(value, CodeType):
+            for name in _imported_names(value):
+                self._modules.adopt(name)
             return value.co_code, value.co_consts, value.co_names, value.co_varnames
         if isinstance(value, ModuleType):
-            self._modules.adopt(value.__name__)
-            return [value.__name__]
-        if isinstance(value, FunctionType | type) and _is_importable(value):
-            self._modules.adopt(value.__module__)
-            return value.__module__, value.__qualname__
+            if not users_file(value.__name__):
+                return [value.__name__]
+            self.by_value.add(value.__name__)
+            return [{name: item for name, item in vars(value).items() if not name.startswith("__")}]
+        if isinstance(value, FunctionType | type):
+            if _is_library(value):
+                return value.__module__, value.__qualname__
+            if value.__module__ in sys.modules and users_file(value.__module__):
+                self.by_value.add(value.__module__)
         if isinstance(value, FunctionType):
             used = {name: value.__globals__.get(name) for name in sorted(_global_names(value.__code__))}
             return (
@@ -86,14 +94,22 @@ class _Fingerprint:
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _is_importable(value: Any) -> bool:
-    """Such a function or class travels by name, so it is its module's source that counts."""
-    if value.__module__ == "builtins":
-        return True
+def _is_library(value: Any) -> bool:
+    """Such a function or class travels by name."""
     found: Any = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
-    return found is value
+    return value.__module__ == "builtins" or (found is value and not users_file(value.__module__))
+
+
+def _imported_names(code: CodeType) -> Iterator[str]:
+    """What the `import` statements in a function's own body may load."""
+    module = ""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            yield (module := step.argval)
+        elif step.opname == "IMPORT_FROM":
+            yield f"{module}.{step.argval}"
 
 
 def _global_names(code: CodeType) -> set[str]:
@@ -107,9 +123,20 @@ def packed(function: Callable[..., Any], vectorized: bool, modules: Modules) -> 
     """The callable as a model source, and its fingerprint."""
     named = getattr(function, "func", function)
     name = f"{getattr(named, '__module__', '')}:{getattr(named, '__name__', type(named).__name__)}"
+    fingerprint, registered = _Fingerprint(modules), list[ModuleType]()
     try:
-        return ModelSource(name, vectorized, cloudpickle.dumps(function)), _Fingerprint(modules).of(
-            function
-        ).hex()[:16]
+        code = fingerprint.of(function).hex()[:16]
+        modules.follow_imports()
+        for module in (
+            sys.modules[n] for n in fingerprint.by_value - cloudpickle.list_registry_pickle_by_value()
+        ):
+            cloudpickle.register_pickle_by_value(module)
+            registered.append(module)
+        return ModelSource(name, vectorized, cloudpickle.dumps(function)), code
     except Exception as error:
-        raise InputError(f"{name} cannot be sent to the workers: {error}. Define it in a module.") from None
+        raise InputError(
+            f'{name} cannot be sent to the workers: {error}. Name it as "module:function".'
+        ) from None
+    finally:
+        for module in registered:
+            cloudpickle.unregister_pickle_by_value(module)

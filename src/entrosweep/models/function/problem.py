@@ -1,7 +1,7 @@
 """Calling a user's function on a batch of cells."""
 
-import copy
 import itertools
+import pickle
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from entrosweep.core.errors import described
 from entrosweep.core.model import Cells, Layout, Setup, Solution
 from entrosweep.core.status import Status
 from entrosweep.core.streams import Stream
+from entrosweep.models.function.columns import ColumnGenerator
 from entrosweep.models.function.results import Collector, layout_of
 
 DRAW_LABELS = ("replicate", "scenario")
@@ -37,7 +38,8 @@ class FunctionProblem:
         self._vectorized = vectorized
         self._swept = [name for name in passed if name in setup.swept]
         self._fixed = {name: setup.fixed[name] for name in passed if name not in setup.swept}
-        self._mutable = {k: v for k, v in self._fixed.items() if isinstance(v, list | dict)}
+        self._mutable = pickle.dumps({k: v for k, v in self._fixed.items() if isinstance(v, list | dict)})
+        self._has_mutable = any(isinstance(value, list | dict) for value in self._fixed.values())
         for value in self._fixed.values():
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)  # one cell must not change what the next one is given
@@ -49,17 +51,17 @@ class FunctionProblem:
         arguments: dict[str, Any] = {name: cells[name].copy() for name in self._swept}
         if self._seed is not None:
             arguments["rng"] = ColumnGenerator(self._seed, list(_draw_keys(cells)))
-        result = self._function(**self._fixed | copy.deepcopy(self._mutable), **arguments)
+        result = self._function(**self._fixed | pickle.loads(self._mutable), **arguments)
         if not self.layout.outputs:
             self.layout = layout_of(result, wanted, leading=1)
-        collector = Collector(self.layout, cells.size)
+        collector = Collector(self.layout, cells.size, wanted is None)
         collector.put_columns(result)
         return Solution(np.full(cells.size, Status.OK, np.uint8), collector.arrays)
 
     def _solve_each(self, cells: Cells, wanted: Collection[str] | None) -> Solution:
         """Returns after about a second with the rest pending, so that slow cells are saved as they end."""
         status, messages = np.zeros(cells.size, np.uint8), {}
-        collector = Collector(self.layout, cells.size)
+        collector = Collector(self.layout, cells.size, wanted is None)
         function, clock, ok = self._function, time.perf_counter, int(Status.OK)
         pause = clock() + PAUSE_SECONDS
         for row, arguments in enumerate(self._arguments(cells)):
@@ -67,7 +69,7 @@ class FunctionProblem:
                 result = function(**arguments)
                 if not collector.arrays:
                     self.layout = layout_of(result, wanted, leading=0)
-                    collector = Collector(self.layout, cells.size)
+                    collector = Collector(self.layout, cells.size, wanted is None)
                 collector.put(row, result)
                 status[row] = ok
             except (Exception, SystemExit) as error:
@@ -83,8 +85,8 @@ class FunctionProblem:
         keys = _draw_keys(cells)
         for values in rows:
             arguments.update(zip(names, values))  # noqa: B905  (the keyword doubles the cost of this line)
-            if self._mutable:
-                arguments.update(copy.deepcopy(self._mutable))
+            if self._has_mutable:
+                arguments.update(pickle.loads(self._mutable))
             if stream:
                 arguments["rng"] = stream.at(*next(keys))
             yield arguments
@@ -103,41 +105,3 @@ def _draw_keys(cells: Cells) -> Iterator[tuple[int, ...]]:
         for name in DRAW_LABELS
     ]
     return zip(*columns, strict=True)
-
-
-class ColumnGenerator:
-    """The `rng` of a vectorized function. Row i of each draw is what cell i would draw alone."""
-
-    def __init__(self, seed: int, keys: Sequence[tuple[int, ...]]) -> None:
-        self._generators = [Stream(seed, "rng").at(*key) for key in keys]
-
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        rows = len(self._generators)
-
-        def draw(*arguments: Any, size: Any = None, **options: Any) -> Any:
-            if size is None and method in ("random", "standard_normal", "standard_exponential") and arguments:
-                size, arguments = arguments[0], arguments[1:]
-            shape = (
-                np.broadcast_shapes(*map(np.shape, (*arguments, *options.values()))) if size is None else size
-            )
-            first, *rest = np.atleast_1d(shape or rows).tolist()
-            if first != rows:
-                raise ValueError(
-                    f"A draw needs one row for each of the {rows} cells. Pass size=(len(column), ...)."
-                )
-
-            def own(value: Any, row: int) -> Any:
-                return value[row % len(value)] if np.ndim(value) == len(rest) + 1 else value
-
-            return np.array(
-                [
-                    getattr(generator, method)(
-                        *(own(value, row) for value in arguments),
-                        size=rest or None,
-                        **{name: own(value, row) for name, value in options.items()},
-                    )
-                    for row, generator in enumerate(self._generators)
-                ]
-            )
-
-        return draw

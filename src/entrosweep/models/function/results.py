@@ -1,5 +1,6 @@
 """What a user's function returns: its layout, and the check that every cell keeps to it."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,7 +13,17 @@ _EXACT = 2**53
 
 
 def _named(result: Any) -> Mapping[str, Any]:
-    return result if isinstance(result, Mapping) else {"value": result}
+    named = result if isinstance(result, Mapping) else {"value": result}
+    return {name: _labelled(name, value) for name, value in named.items()}
+
+
+def _labelled(name: str, value: Any) -> Any:
+    """A pandas Series or DataFrame keeps its labels."""
+    if not hasattr(value, "to_xarray"):
+        return value
+    import xarray as xr
+
+    return xr.DataArray(value, dims=[axis.name or f"{name}_dim_{i}" for i, axis in enumerate(value.axes)])
 
 
 def _numbers(name: str, value: Any) -> Array:
@@ -59,8 +70,8 @@ def layout_of(result: Any, wanted: Collection[str] | None, leading: int) -> Layo
 class Collector:
     """Copies results into one array for each output. Nothing is broadcast or cast with loss."""
 
-    def __init__(self, layout: Layout, cells: int) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, cells: int, keeps_all: bool) -> None:
+        self._layout, self._most = layout, len(layout.outputs) if keeps_all else math.inf
         self.arrays = {k: np.empty((cells, *layout.shape(k)), v.dtype) for k, v in layout.outputs.items()}
         self._scalars = [(name, [np.nan] * cells) for name, array in self.arrays.items() if array.ndim == 1]
         self._vectors = [(name, a, a.shape[1:]) for name, a in self.arrays.items() if a.ndim > 1]
@@ -68,6 +79,8 @@ class Collector:
     def put(self, row: int, result: Any) -> None:
         if type(result) is not dict:
             result = _named(result)
+        if len(result) > self._most:
+            self._refuse_more(result)
         for name, column in self._scalars:
             value = result.get(name)
             plain = isinstance(value, float) or (type(value) is int and abs(value) <= _EXACT)
@@ -78,8 +91,17 @@ class Collector:
             array[row] = value if plain else self._checked(name, result, shape)
 
     def put_columns(self, result: Any) -> None:
+        result = _named(result)
+        if len(result) > self._most:
+            self._refuse_more(result)
         for name, array in self.arrays.items():
-            array[...] = self._checked(name, _named(result), array.shape)
+            array[...] = self._checked(name, result, array.shape)
+
+    def _refuse_more(self, result: Mapping[str, Any]) -> None:
+        more = [name for name in result if name not in self.arrays]
+        raise ValueError(
+            f"Other cells did not return {more}. Return the same outputs always, or list `outputs`."
+        )
 
     def finished(self, solved: Array) -> dict[str, Array]:
         """The arrays after `put`, with NaN in the other rows."""
@@ -92,7 +114,7 @@ class Collector:
     def _checked(self, name: str, result: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
         if name not in result:
             raise ValueError(f"The output {name!r} is missing, though other cells returned it.")
-        value, output = result[name], self._layout.outputs[name]
+        value, output = _labelled(name, result[name]), self._layout.outputs[name]
         if hasattr(value, "dims") and output.dims:
             value = value.transpose(..., *output.dims)
         array = _numbers(name, value)
