@@ -121,10 +121,14 @@ class Town:
                 project.addcontrol(*control)
             self._acting = acting
 
-    def solve(self, inflow: Array) -> Hydraulics | None:
-        """Solve for the junctions' inflows, from the last solution since `start`. None if that fails."""
+    def solve(self, inflow: Array, accuracy: float) -> Hydraulics | None:
+        """Solve for the junctions' inflows, from the last solution since `start`. None if that fails.
+
+        `accuracy` is the relative change of the flows at which the toolkit stops.
+        """
         project, network = self.project, self.network
         call(project, "setnodevalues", EN.EN_BASEDEMAND, inflow / -self.flow_unit)
+        project.setoption(EN.EN_ACCURACY, accuracy)
         try:
             project.runH()
         except RuntimeError:  # a singular matrix

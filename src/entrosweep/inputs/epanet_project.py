@@ -23,8 +23,6 @@ WARNINGS = [1, 2, 3, 4, 5, 6]
 """The toolkit's codes for a solution that it has doubts about. Each is judged from the solution itself."""
 SHUT, OPEN, ACTIVE = 2, 3, 4
 """Of the solver's own link states. Those below SHUT are closed by the hydraulics, not by an order."""
-ACCURACY = 1e-6
-"""The relative change of the flows at which the toolkit stops. Rounding alone reaches 1e-7 in real towns."""
 
 _library = ctypes.CDLL(toolkit.epanet_wrapper.epanet.__file__)
 
@@ -150,5 +148,4 @@ def freeze(project: Project, name: str, hour: float) -> None:
         if not 0 < project.getcontrol(control)[3] <= junctions:
             project.deletecontrol(control)
     project.setoption(EN.EN_UNBALANCED, 0)  # no extra trials, in which valves could not switch
-    project.setoption(EN.EN_ACCURACY, ACCURACY)
     project.setoption(EN.EN_TRIALS, max(project.getoption(EN.EN_TRIALS), 100))

@@ -139,13 +139,14 @@ def _eliminate(
 
         log, is_root = factor.rotations, tree.parent[f] < 0
         soundness = 0.0 if is_root else WORN
-        pivots, logged = triangulate(
-            matrix, front, rows, width - width, due, soundness, log, extent[f, ROTATIONS]
-        )
-        # Triangulating the rest sheds residual rows, and frees waiting variables for the parent.
-        if not is_root and (height > width or due - pivots > 4):
-            soundness = 2.0 if width <= rows.apart else soundness
-            _, logged = triangulate(matrix, front, rows, pivots, width, soundness, log, logged)
+        pivots, logged = 0, extent[f, ROTATIONS]
+        for final in (True, False):
+            end = due if final else width
+            taken, logged = triangulate(matrix, front, rows, pivots, end, soundness, final, log, logged)
+            pivots = taken if final else pivots
+            # Triangulating the rest too sheds residual rows, and frees waiting variables for the parent.
+            if is_root or (height <= width and due - pivots <= 4):
+                break
         extent[f + 1, ROTATIONS] = logged
         for c in range(width):
             local[front.variable[c]] = -1

@@ -27,9 +27,9 @@ class Rows(NamedTuple):
     """The largest entry that it has held."""
     laws: int
     """Exact rows from this one on give way to those before it."""
-    apart: int
-    """In fronts up to this width, those later exact rows stay out of all others until they are final pivots.
-    That is slower, but one that turns out to be redundant then has a multiplier of exactly 0."""
+    apart: Integers
+    """In fronts up to this width, such a later exact row stays out of all others until it is a final pivot.
+    That is slower, but if it turns out to be redundant, it then has a multiplier of exactly 0."""
 
 
 class Front(NamedTuple):
@@ -56,7 +56,9 @@ class Rotations(NamedTuple):
 
 
 @vectorised_part
-def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, soundness: float) -> int:
+def _choose(
+    matrix: Floats, front: Front, rows: Rows, done: int, j: int, soundness: float, final: bool
+) -> int:
     """The pivot row for column j: -1 if the column is empty, -2 if pivoting on it now would be unstable."""
     best, best_tier, best_strength = -1, 0, 0.0
     information = coupling = 0.0
@@ -80,6 +82,8 @@ def _choose(matrix: Floats, front: Front, rows: Rows, done: int, j: int, soundne
             best, best_tier, best_strength = i, tier, strength
     if best_tier <= 1:
         return best if coupling <= GROWTH * information else -2
+    if best_tier == 2 and not final and matrix.shape[1] <= rows.apart[front.row[best]]:
+        return -2
     return best if best_strength > (soundness if best_tier == 2 else 0.0) else -2
 
 
@@ -131,17 +135,19 @@ def triangulate(
     done: int,
     end: int,
     soundness: float,
+    final: bool,
     log: Rotations,
     logged: int,
 ) -> tuple[int, int]:
     """Take every stable pivot among the columns from `done` to `end`, moving them to the diagonal.
 
-    An exact sensor is a pivot only with an entry above `soundness` times its scale.
+    An exact sensor is a pivot only with an entry above `soundness` times its scale. Pivots that
+    are not `final` only tidy the rows for a later front.
     Returns the new number of pivots, and the new length of the log.
     """
     j, refused = done, 0
     while refused < end - done and done < len(matrix):
-        i = _choose(matrix, front, rows, done, j, soundness)
+        i = _choose(matrix, front, rows, done, j, soundness, final)
         if i >= 0:
             _bring_forward(matrix, front, done, i, j)
             logged = _clear_column(matrix, front, rows, done, log, logged)

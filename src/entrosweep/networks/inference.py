@@ -50,6 +50,6 @@ class Solver:
             self.blank(len(scenarios.resistance), len(scenarios.value), variances, multipliers),
         )
         paired.infer(graph, self._pairing, paired.workspace(graph, self._pairing), scenarios, out)
-        for s in np.flatnonzero(out.status[scenarios.first_cell[:-1]] == Status.PENDING).tolist():
-            self._pivoted.infer(scenarios, s, out)
+        if len(left := np.flatnonzero(out.status[scenarios.first_cell[:-1]] == Status.PENDING)):
+            self._pivoted.infer(scenarios, left, out)
         return out

@@ -11,7 +11,7 @@ from entrosweep.core.status import Status
 from entrosweep.networks import substitution
 from entrosweep.networks.elimination import PIVOTS, ROTATIONS, Factor, eliminate
 from entrosweep.networks.front import Rows
-from entrosweep.networks.system import Estimate, Flags, Floats, Graph, Scenarios
+from entrosweep.networks.system import Estimate, Flags, Floats, Graph, Integers, Scenarios
 from entrosweep.networks.tree import Groups, group, grow
 
 CONTRADICTION = 1e-6
@@ -52,120 +52,110 @@ class Pivoted:
         self.tree = grow(variables, graph.edges + graph.nodes)
         self.form_of = np.r_[graph.size + np.arange(graph.edges), graph.quantity].astype(np.uint32)
         self.rows_of = group(self.tree.home[self.form_of], len(self.tree.parent))
+        self.sensor_rows = self.rows_of.member[self.rows_of.member >= graph.edges + graph.priors]
+        """In the order of their fronts."""
         self.kind = np.searchsorted([graph.inflows.start, graph.potentials.start], self.form_of, side="right")
         self.room = 3 * self.tree.entries + 16 * len(self.form_of)
 
-    def infer(self, scenarios: Scenarios, s: int, out: Estimate) -> None:
-        """Fill in the estimate of scenario s."""
-        graph, cells = self.graph, slice(*scenarios.first_cell[s : s + 2])
-        forms, unit, variance, value = self._rows(scenarios, s)
-        laws = graph.edges + graph.priors
-        factor, residual = self._factorise(forms, variance, bool(out.multiplier.shape[1]))
-        weight = np.divide(1.0, factor.variance, np.zeros(len(variance)), where=residual & (variance > 0))
+    def infer(self, scenarios: Scenarios, chosen: Integers, out: Estimate) -> None:
+        """Fill in the estimate of the chosen scenarios."""
+        graph, counts = self.graph, np.diff(scenarios.first_cell)[chosen]
+        ends, owner = np.cumsum(counts), np.repeat(np.arange(len(chosen)), counts)
+        cells = np.arange(ends[-1]) + (scenarios.first_cell[chosen + 1] - ends)[owner]
+        coefficient, units = self._coefficients(scenarios.resistance[chosen])
+        variance, value = self._rows(scenarios, chosen, cells, owner, units)
+        fitted, rotated = np.empty((len(cells), units.shape[1])), np.empty(value.shape)
+        weight, residual = np.zeros(variance.shape), np.empty(variance.shape, np.bool_)
+        is_open, spread = np.zeros(units.shape, np.bool_), np.zeros(units.shape)
+        sensors = graph.edges + graph.priors
+        for s, own in enumerate(map(slice, (ends - counts).tolist(), ends.tolist())):
+            factor, residual[s] = self._factorise(coefficient[s], variance[s], bool(out.multiplier.shape[1]))
+            np.divide(1.0, factor.variance, weight[s], where=residual[s] & (variance[s] > 0))
+            forms, y = substitution.fit(self.tree, coefficient[s], self.form_of, factor, value[own].T.copy())
+            fitted[own], rotated[own] = forms.T, y.T
+            if factor.extent[-1, PIVOTS] < len(self.tree.due):
+                is_open[s] = abs(substitution.wander(self.tree, coefficient[s], factor)) > LEFT_OPEN
+            if out.variance.shape[1]:
+                spread[s] = substitution.form_variances(self.tree, coefficient[s], factor)
+            if out.multiplier.shape[1]:
+                y *= -weight[s, :, None]
+                substitution.rotate_back(factor, y)
+                out.multiplier[cells[own]] = y[sensors:].T / units[s, self.form_of[sensors:]]
+            if out.multiplier_variance.shape[1]:
+                rows = self.sensor_rows[variance[s, self.sensor_rows] >= 0]
+                about = self.form_of[rows]
+                misfits = substitution.unit_misfits(self.tree, factor, weight[s], rows, self.tree.home[about])
+                out.multiplier_variance[chosen[s], rows - sensors] = misfits / units[s, about] ** 2
 
-        fitted, rotated = self._fit(factor, forms, value)
-        status = self._check(fitted, value, variance == 0, residual)
-        is_open = self._left_open(factor, forms)
-        if is_open[: graph.potentials.start].any():
-            status[status == Status.OK] = Status.UNDETERMINED
-        units = np.repeat([1.0, unit], [graph.potentials.start, graph.size - graph.potentials.start])
-        out.status[cells] = status
-        out.mean[cells] = fitted[: graph.size].T * np.where(is_open, np.nan, units)
-        out.misfit[cells] = np.einsum("r,rc,rc->c", weight, rotated, rotated)
-        out.freedom[s] = np.count_nonzero(weight)
+        status = self._check(fitted, value, (variance == 0)[owner], residual[owner])
+        undetermined = np.asarray(is_open[:, : graph.potentials.start].any(1))
+        out.status[cells] = np.where((status == Status.OK) & undetermined[owner], Status.UNDETERMINED, status)
+        out.mean[cells] = (fitted * np.where(is_open, np.nan, units)[owner])[:, : graph.size]
+        out.misfit[cells] = np.einsum("cr,cr,cr->c", weight[owner], rotated, rotated)
+        out.freedom[chosen] = (weight > 0).sum(1)
         if out.variance.shape[1]:
-            spread = substitution.form_variances(self.tree, forms.data, factor)[: graph.size]
-            spread[graph.quantity[variance[graph.edges :] == 0]] = 0.0
-            out.variance[s] = np.where(is_open, np.inf, np.maximum(spread, 0.0) * units**2)
-        sensor_units = units[graph.quantity[graph.priors :]]
-        if out.multiplier.shape[1]:
-            rotated *= -weight[:, None]
-            substitution.rotate_back(factor, rotated)
-            out.multiplier[cells] = rotated[laws:].T / sensor_units
-        if out.multiplier_variance.shape[1]:
-            rows = self.rows_of.member
-            rows = rows[(rows >= laws) & (variance[rows] >= 0)]
-            misfits = substitution.unit_misfits(
-                self.tree, factor, weight, rows, self.tree.home[self.form_of[rows]]
-            )
-            out.multiplier_variance[s, rows - laws] = misfits / sensor_units[rows - laws] ** 2
+            scenario, row = np.nonzero(variance == 0)
+            spread[scenario, self.form_of[row]] = 0.0
+            spread = np.where(is_open, np.inf, np.maximum(spread, 0.0) * units**2)
+            out.variance[chosen] = spread[:, : graph.size]
 
-    def _factorise(
-        self, forms: sparse.csr_array, variance: Floats, multipliers: bool
-    ) -> tuple[Factor, Flags]:
+    def _factorise(self, coefficient: Floats, variance: Floats, multipliers: bool) -> tuple[Factor, Flags]:
         """The factor, and the rows that end as residuals."""
         laws = self.graph.edges + self.graph.priors
-        for apart in (NARROW, forms.shape[1]) if multipliers else (0,):
-            rows = Rows(variance, np.zeros(len(variance)), laws, apart)
-            factor = eliminate(self.tree, forms.data, self.form_of, self.rows_of, rows, self.room)
+        rows = Rows(variance, np.zeros(len(variance)), laws, np.full(len(variance), NARROW * multipliers))
+        while True:
+            factor = eliminate(self.tree, coefficient, self.form_of, self.rows_of, rows, self.room)
             self.room = max(self.room, len(factor.entry))
             residual = variance >= 0
             residual[factor.pivot_row[: factor.extent[-1, PIVOTS]]] = False
             repeats = residual & (variance == 0)
             repeats[:laws] = False
-            if not (apart and repeats[factor.rotations.pivot[: factor.extent[-1, ROTATIONS]]].any()):
-                break
-        return factor, residual
+            if not (multipliers and repeats[factor.rotations.pivot[: factor.extent[-1, ROTATIONS]]].any()):
+                return factor, residual
+            # A redundant sensor was mixed into other rows. Keep it apart, with the rows that it repeats.
+            cycle = repeats[:, None] * np.linspace(1, 2, len(repeats))[:, None]
+            substitution.rotate_back(factor, cycle)
+            rows.apart[repeats | (abs(cycle[:, 0]) > LEFT_OPEN)] = len(self.tree.due)
+            del factor
 
-    def _rows(self, scenarios: Scenarios, s: int) -> tuple[sparse.csr_array, float, Floats, Floats]:
-        """The scenario's forms, its unit of potential, and in that unit each row's variance and values.
+    def _coefficients(self, resistance: Floats) -> tuple[Floats, Floats]:
+        """By scenario: the forms' coefficients, and each form's unit.
 
-        The unit is a typical resistance, which makes flows and potentials comparable in the choice of pivots.
-        Each flow variable has a unit too, which meets an unusual resistance a third of the way.
+        Potentials are in units of a typical resistance, so that the choice of pivots can compare them with
+        flows. Each flow variable has a unit too, which meets an unusual resistance a third of the way.
         """
-        edges, resistance = self.graph.edges, scenarios.resistance[s]
-        has_law, closed = np.isfinite(resistance), np.isinf(resistance)
-        sizes = abs(resistance[has_law & (resistance != 0)])
-        median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 1.0
-        unit = 2.0 ** np.round(np.log2(3 * median))
-        coefficient = self.forms.data.copy()
-        law = coefficient[len(coefficient) - 3 * edges :].reshape(edges, 3)
-        law[:, 0] = np.where(has_law, -resistance / unit, 1.0)
-        law[closed, 1:] = 0.0
-        flow_unit = np.ones(self.forms.shape[1])
-        flow_unit[:edges] = np.where(has_law, 1 / np.cbrt(abs(law[:, 0]).clip(1e-3, 1e3)), 1.0)
-        coefficient *= flow_unit[self.forms.indices]
-        forms = sparse.csr_array((coefficient, self.forms.indices, self.forms.indptr), self.forms.shape)
+        edges, has_law = self.graph.edges, np.isfinite(resistance)
+        sizes = np.sort(np.where(has_law & (resistance != 0), abs(resistance), np.inf))
+        median = sizes[np.arange(len(sizes)), (sizes < np.inf).sum(1) // 2, None]
+        unit = np.exp2(np.round(np.log2(np.where(median < np.inf, 3 * median, 1.0))))
+        on_flow = np.where(has_law, -resistance / unit, 1.0)
+        coefficient, laws = np.tile(self.forms.data, (len(sizes), 1)), self.forms.nnz - 3 * edges
+        coefficient[:, laws::3] = on_flow
+        for end in (1, 2):  # a closed edge's law is flow = 0
+            coefficient[:, laws + end :: 3] *= ~np.isinf(resistance)
+        variable_unit = np.ones((len(sizes), len(self.tree.due)))
+        variable_unit[:, :edges] = np.cbrt(1 / np.clip(abs(on_flow), 1e-3, 1e3))
+        coefficient *= variable_unit.take(self.forms.indices, axis=1)
+        return coefficient, np.where(np.arange(len(self.tree.home)) < self.graph.potentials.start, 1.0, unit)
 
-        stated, values = scenarios.variance[s], scenarios.value[slice(*scenarios.first_cell[s : s + 2])]
-        made, statements = stated < np.inf, slice(edges, edges + len(stated))
-        scale = np.where(self.kind[statements] == 2, 1 / unit, 1.0)
-        variance, value = np.full(len(self.form_of), -1.0), np.zeros((len(self.form_of), len(values)))
-        variance[:edges] = np.where(has_law | closed, 0.0, -1.0)
-        variance[statements] = np.where(made, stated * scale**2, -1.0)
-        value[:edges] = np.where(has_law, scenarios.offset[s] / unit, 0.0)[:, None]
-        value[statements] = np.where(made, values * scale, 0.0).T
-        return forms, unit, variance, value
+    def _rows(
+        self, scenarios: Scenarios, chosen: Integers, cells: Integers, owner: Integers, units: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each row's variance by scenario, negative where it is left out, and its value by cell."""
+        resistance, stated, edges = scenarios.resistance[chosen], scenarios.variance[chosen], self.graph.edges
+        statements, unit = slice(edges, edges + stated.shape[1]), units.take(self.form_of, axis=1)
+        variance, value = np.full(unit.shape, -1.0), np.zeros((len(cells), len(self.form_of)))
+        variance[:, :edges] = np.where(np.isnan(resistance), -1.0, 0.0)
+        variance[:, statements] = np.where(stated < np.inf, stated, -1.0)
+        value[:, :edges] = np.where(np.isfinite(resistance), scenarios.offset[chosen], 0.0)[owner]
+        value[:, statements] = np.where((stated < np.inf)[owner], scenarios.value[cells], 0.0)
+        return variance / unit**2, value / unit[owner]
 
-    def _fit(self, factor: Factor, forms: sparse.csr_array, value: Floats) -> tuple[Floats, Floats]:
-        """Solve, with one step of refinement. Returns every form's value and the rotated residuals."""
-        x = np.zeros((forms.shape[1], value.shape[1]))
-        rotated = value.copy()
-        for refining in (False, True):
-            if refining:
-                rotated = value - (forms @ x)[self.form_of]
-            step = np.zeros_like(x)
-            substitution.rotate(factor, 0, len(self.tree.parent), rotated)
-            substitution.substitute(factor, rotated, step)
-            x += step
-        return forms @ x, rotated
-
-    def _check(self, fitted: Floats, value: Floats, exact: Flags, residual: Flags) -> Floats:
+    def _check(self, fitted: Floats, value: Floats, exact: Flags, residual: Flags) -> Integers:
         """Each cell's status, from how well the exact rows hold."""
-        graph = self.graph
-        kinds = (graph.flows, graph.inflows, graph.potentials)
-        largest = np.array([abs(fitted[kind]).max(0, initial=0.0) for kind in kinds])
-        allowed = CONTRADICTION * np.maximum(largest, 1e-6 * largest.max(0))
-        rows = np.flatnonzero(exact)
-        holds = abs(fitted[self.form_of[rows]] - value[rows]) <= allowed[self.kind[rows]]
-        solved = holds[~residual[rows]].all(0) & np.isfinite(largest).all(0)
-        return np.where(solved, np.where(holds.all(0), Status.OK, Status.INFEASIBLE), Status.NOT_CONVERGED)
-
-    def _left_open(self, factor: Factor, forms: sparse.csr_array) -> Flags:
-        """Which quantities move when the variables without a pivot do."""
-        if factor.extent[-1, PIVOTS] == forms.shape[1]:
-            return np.zeros(self.graph.size, np.bool_)
-        x = np.random.default_rng(0).uniform(1, 2, (forms.shape[1], 1))
-        substitution.substitute(factor, np.zeros((len(self.form_of), 1)), x)
-        moved: Floats = abs(forms @ x)[: self.graph.size, 0]
-        return moved > LEFT_OPEN
+        kinds = (self.graph.flows, self.graph.inflows, self.graph.potentials)
+        largest = np.array([abs(fitted[:, kind]).max(1) for kind in kinds]).T
+        allowed = CONTRADICTION * np.maximum(largest, 1e-6 * largest.max(1, keepdims=True))
+        broken = exact & (abs(fitted.take(self.form_of, axis=1) - value) > allowed.take(self.kind, axis=1))
+        unsolved = (broken & ~residual).any(1) | ~np.isfinite(largest).all(1)
+        return np.where(unsolved, Status.NOT_CONVERGED, np.where(broken.any(1), Status.INFEASIBLE, Status.OK))

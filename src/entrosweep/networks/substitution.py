@@ -8,7 +8,7 @@ import numpy as np
 from entrosweep.networks.compiling import vectorised, vectorised_part
 from entrosweep.networks.elimination import COLUMNS, ENTRIES, PIVOTS, ROTATIONS, Factor
 from entrosweep.networks.system import Flags, Floats, Indices, Integers
-from entrosweep.networks.tree import Tree
+from entrosweep.networks.tree import Groups, Tree
 
 LANES = 32
 
@@ -62,6 +62,39 @@ def substitute(factor: Factor, y: Floats, x: Floats) -> None:
                         x[unknown, c] -= entry * x[known[p], c]
 
 
+@vectorised
+def _evaluate(variables: Groups, coefficient: Floats, x: Floats, forms: Floats) -> None:
+    for form in range(len(forms)):
+        for c in range(x.shape[1]):
+            total = 0.0
+            for p in range(variables.start[form], variables.start[form + 1]):
+                total += coefficient[p] * x[variables.member[p], c]
+            forms[form, c] = total
+
+
+def fit(
+    tree: Tree, coefficient: Floats, form_of: Indices, factor: Factor, value: Floats
+) -> tuple[Floats, Floats]:
+    """Solve, with one step of refinement. Returns every form's value, and the rotated residuals."""
+    x, step = np.zeros((2, len(tree.due), value.shape[1]))
+    forms = np.zeros((len(tree.home), value.shape[1]))
+    for _ in range(2):
+        y = value - forms.take(form_of, axis=0)
+        rotate(factor, 0, len(tree.parent), y)
+        substitute(factor, y, step)
+        x += step
+        _evaluate(tree.variables, coefficient, x, forms)
+    return forms, y
+
+
+def wander(tree: Tree, coefficient: Floats, factor: Factor) -> Floats:
+    """How far each form moves when the open variables move by about 1, and the rest follow."""
+    x, forms = np.random.default_rng(0).uniform(1, 2, (len(tree.due), 1)), np.empty((len(tree.home), 1))
+    substitute(factor, np.zeros((len(factor.variance), 1)), x)
+    _evaluate(tree.variables, coefficient, x, forms)
+    return forms[:, 0]
+
+
 @vectorised_part
 def _extend(factor: Factor, f: int, z: Floats) -> None:
     """Takahashi's recursion: extend the covariance of a front's last columns to its pivots."""
@@ -84,7 +117,7 @@ def _extend(factor: Factor, f: int, z: Floats) -> None:
 
 def form_variances(tree: Tree, coefficient: Floats, factor: Factor) -> Floats:
     """The variance of every form, with open variables held fixed. Rounding may leave one just below 0."""
-    sizes = np.diff(factor.extent, axis=0)
+    sizes = factor.extent[1:] - factor.extent[:-1]
     room = np.empty(sizes[:, COLUMNS].max() ** 2)
     stack = np.empty(((sizes[:, COLUMNS] - sizes[:, PIVOTS]) ** 2).sum())
     variance = np.empty(len(tree.home))

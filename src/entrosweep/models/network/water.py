@@ -22,6 +22,8 @@ FULL_STEPS = 6
 """After this many rounds the steps shrink, which stills a pipe whose flow keeps reversing."""
 TOLERANCE = 1e-6
 """How far the mean may lie from the true laws' solution at its own demands, over the largest value."""
+FIRST_ACCURACY = 1e-5
+"""Of the solution at the prior mean. The toolkit's further trials only settle pipes with next to no flow."""
 
 
 class WaterNetwork:
@@ -88,7 +90,7 @@ class Scenario:
         closed = town.shut.copy()
         closed[outage] |= outage >= 0
         scenario = cls(base, town, factor, outage, inflow, closed, base.cut_off(closed))
-        while (solution := scenario.solve(inflow, afresh=True)) is not None:
+        while (solution := scenario.solve(inflow, True, FIRST_ACCURACY)) is not None:
             shut = scenario.closed | (solution.closed & ~scenario.isolated)
             if not inflow[(cut := base.cut_off(shut)) & ~scenario.cut].any():
                 scenario.closed, scenario.cut, scenario.solution = shut, cut, solution
@@ -102,10 +104,10 @@ class Scenario:
         isolated: Array = self.cut[self.town.network.tail] | self.cut[self.town.network.head]
         return isolated
 
-    def solve(self, inflow: Array, afresh: bool) -> Hydraulics | None:
+    def solve(self, inflow: Array, afresh: bool, accuracy: float = TOLERANCE) -> Hydraulics | None:
         if afresh:
             self.town.start(self.factor, self.outage, self.isolated)
-        return self.town.solve(np.where(self.cut, 0.0, inflow))
+        return self.town.solve(np.where(self.cut, 0.0, inflow), accuracy)
 
     def net_inflow(self, flow: Array) -> Array:
         network, nodes = self.town.network, len(self.cut)
@@ -164,9 +166,8 @@ class Scenario:
                 return estimate
             if not sensed and not variances and not multipliers:
                 estimate.mean[0], estimate.status[0] = self.quantities(solution), Status.OK
-                estimate.misfit[0] = estimate.freedom[0] = 0
-            else:
-                estimate = base.solver.infer(self.tangent(solution, variance, value), variances, multipliers)
+                return estimate
+            estimate = base.solver.infer(self.tangent(solution, variance, value), variances, multipliers)
             if estimate.status[0] in (Status.UNDETERMINED, Status.NOT_CONVERGED):
                 return estimate
             step = 1.0 if round_ < FULL_STEPS else 0.5
