@@ -14,6 +14,7 @@ GALLON, DAY = 231 * (FOOT / 12) ** 3, 86400
 US_FLOW_UNITS = (FOOT**3, GALLON / 60, 1e6 * GALLON / DAY, 4546.09 / DAY, 43560 * FOOT**3 / DAY)
 SI_FLOW_UNITS = (1e-3, 1e-3 / 60, 1e3 / DAY, 1 / 3600, 1 / DAY, 1.0)
 """In m3/s. One after the other, these are in the order of the toolkit's codes."""
+MAX_EXTRA_TRIALS = 500
 BALANCED = 1e-5
 """The largest relative change of the flows in the toolkit's last trial. Rounding can keep it from its aim."""
 
@@ -121,6 +122,19 @@ class Town:
                 project.addcontrol(*control)
             self._acting = acting
 
+    def _settle_regulators(self, inflow: Array) -> None:
+        """The toolkit's flow through a PRV or PSV lags one trial behind, so in a loop it stops too early."""
+        network, last = self.network, np.inf
+        held, nodes = self.held_node[self.held_node >= 0], self._node_count
+        for _ in range(MAX_EXTRA_TRIALS if len(held) else 0):
+            flow = self._links(EN.EN_FLOW) * self.flow_unit
+            net = np.bincount(network.tail, flow, nodes) - np.bincount(network.head, flow, nodes)
+            excess = abs(net - inflow)[held].max()
+            if not 1e-7 * abs(flow).max() < excess < 0.999 * last:
+                return
+            self.project.runH()
+            last = excess
+
     def solve(self, inflow: Array, accuracy: float) -> Hydraulics | None:
         """Solve for the junctions' inflows, from the last solution since `start`. None if that fails.
 
@@ -131,6 +145,7 @@ class Town:
         project.setoption(EN.EN_ACCURACY, accuracy)
         try:
             project.runH()
+            self._settle_regulators(inflow)
         except RuntimeError:  # a singular matrix
             return None
         if not call(project, "getstatistic", EN.EN_RELATIVEERROR, np.empty(1))[0] <= BALANCED:
