@@ -29,7 +29,7 @@ scenario = {}
 """
 
 
-def main(town: Path, scenarios: int = 1500) -> None:
+def main(town: Path, scenarios: int = 3000) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         model = wntr.network.WaterNetworkModel(str(town))
         model.options.time.duration = 0
