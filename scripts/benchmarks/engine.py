@@ -78,12 +78,13 @@ def scaling(folder: Path) -> None:
 
 
 def driver(folder: Path, blocks: int = 100_000) -> None:
-    """The worst case: one cell a block and one block a task, as with cells of several seconds."""
+    """One cell a block, and ten blocks a task."""
     from entrosweep.execution import driver as handing_out
     from entrosweep.execution import study
 
     study.cells_per_block = lambda *_: 1
-    handing_out._BLOCK_SECONDS = 1e9
+    handing_out._SHORTEST_TASK = handing_out.LONGEST_TASK
+    handing_out._BLOCK_SECONDS = handing_out.LONGEST_TASK / 10.9
     process, marks = psutil.Process(), {}
 
     def progress(done: int, total: int) -> None:
@@ -92,8 +93,8 @@ def driver(folder: Path, blocks: int = 100_000) -> None:
 
     sweep = {"model": lambda a, b: a, "axes": {"a": blocks // 100, "b": 100}}
     entrosweep.execute(sweep, folder / "store", workers=16, progress=progress)
-    cost = (marks[10][1] - marks[1][1]) / (marks[10][0] - marks[1][0])
-    print(f"{blocks:,} blocks: {cost * 1e3:.2f} ms a task, for the driver and the scheduler together")
+    cost = 10 * (marks[10][1] - marks[1][1]) / (marks[10][0] - marks[1][0])
+    print(f"{blocks:,} blocks: {cost * 100:.2f} ms a block, {cost * 1e3:.1f} ms a task, scheduler included")
     print("MB at each tenth:", *(f"{megabytes:.0f}" for _, _, megabytes in marks.values()))
     print(
         f"workers busy with tasks of {handing_out.LONGEST_TASK:g} s: {handing_out.LONGEST_TASK / cost:,.0f}"

@@ -18,6 +18,6 @@ MODEL = Model(
     summary="A positive function and its error bars from noisy moments, by Bayesian maximum entropy",
     parameters=PARAMETERS,
     outputs=OUTPUTS,
-    fingerprint=f"{RESULT_VERSION}-{code_digest('moments', 'models/moments')}",
+    fingerprint=f"{RESULT_VERSION}-{code_digest('moments', 'models/moments', 'inputs')}",
     prepare=_prepare,
 )

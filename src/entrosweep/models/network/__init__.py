@@ -18,6 +18,6 @@ MODEL = Model(
     summary="Flows and potentials of a network, with Bayes and MaxEnt error bars, from priors and sensors",
     parameters=PARAMETERS,
     outputs=outputs("observation", None, None),
-    fingerprint=f"{RESULT_VERSION}-{code_digest('networks', 'models/network')}",
+    fingerprint=f"{RESULT_VERSION}-{code_digest('networks', 'models/network', 'inputs')}",
     prepare=_prepare,
 )
