@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from support.trees import group, tree
 
+from entrosweep import run
 from entrosweep.analysis.orders import fit_order
 from entrosweep.api.answers import IncompleteWarning, convergence, intervals
 from entrosweep.core.errors import InputError
@@ -73,3 +74,10 @@ def test_intervals_are_student_t_where_sigma_is_unknown():
     student = stats.t(5, loc=1, scale=2 / stats.t(5).std())
     np.testing.assert_allclose(bounds.x_upper[:, 0], [student.ppf(0.95), stats.norm(1, 2).ppf(0.95)])
     np.testing.assert_allclose(bounds.x_lower + bounds.x_upper, 2)
+
+
+def test_an_excluded_beta_is_bridged_as_if_it_were_not_on_the_axis(tmp_path):
+    sweep = {"model": "moments", "fixed": {"noise": 1e-3}, "axes": {"beta": [1e-7, 1e-6, 1e-4, 1e-3]}}
+    with_gap = sweep | {"axes": {"beta": [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]}, "exclude": ["beta == 1e-5"]}
+    first, second = (convergence(run(s, tmp_path / str(i))) for i, s in enumerate((sweep, with_gap)))
+    np.testing.assert_allclose(second.posterior_beta.sel(beta=first.beta), first.posterior_beta, rtol=1e-6)

@@ -74,13 +74,13 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(text):
 
 def test_a_comment_header_sets_the_order():
     table = data("# value sd\n1.5 0.1\n")
-    assert (table["value"], table["sd"], "s" in table, table.has_header) == (1.5, 0.1, False, True)
+    assert (table["value"], table["sd"], "s" in table) == (1.5, 0.1, False)
 
 
 def test_no_header_goes_by_the_number_of_columns():
     assert list(data("1\n0.5\n").columns) == ["value"]
     table = data("0.1 1\n0.2 0.5\n")
-    assert (table["s"].tolist(), table.has_header) == ([0.1, 0.2], False)
+    assert table["s"].tolist() == [0.1, 0.2]
     assert np.isnan(table.get("sd")).all()
 
 

@@ -77,3 +77,17 @@ def test_bad_input_is_refused_by_its_cause(here, parameters, message):
         Path(name).write_text(text)
     with pytest.raises(InputError, match=message):
         entrosweep.solve("moments", **parameters)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('value\n1\n0.5\n""\n0.25\n', "line 4"),
+        ("1.0 # the zeroth moment\n0.5\n0.3333\n0.25\n", "line"),
+        ("value,std\n1,0.1\n0.5,0.1\n", "may be meant as 'sd'"),
+    ],
+)
+def test_no_datum_or_error_bar_is_dropped_silently(tmp_path, text, message):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(entrosweep.InputError, match=message):
+        entrosweep.solve("moments", data=tmp_path / "data.csv", beta=1e-6)

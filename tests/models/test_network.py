@@ -215,3 +215,37 @@ def test_bad_parameters_are_named(parameters, message):
 def test_the_examples_run(name, tmp_path):
     status = entrosweep.run(REPOSITORY / f"sweeps/{name}.toml", store=tmp_path / "store.zarr").status
     assert {word(code) for code in np.unique(status)} <= {"ok", "islanded"}
+
+
+@pytest.mark.parametrize("bypass", ["", "by,a,c,1\n"])
+def test_a_regulated_node_is_no_source_once_its_valve_is_out(bypass, tmp_path):
+    (tmp_path / "nodes.csv").write_text("id,inflow,potential\nsrc,,100\na,-1,\ngate,0,40\nb,-2,\nc,-3,\n")
+    edges = "id,from,to,resistance\nmain,src,a,1\nprv,a,gate,\np1,gate,b,1\np2,b,c,1\n"
+    (tmp_path / "edges.csv").write_text(edges + bypass)
+    cells = entrosweep.solve("network", network=tmp_path, outage=["none", "prv", "main"])
+    whole, no_valve, no_main = (cells.sel(outage=label) for label in ("none", "prv", "main"))
+    assert (word(whole.status), whole.potential.sel(node="gate")) == ("ok", pytest.approx(40))
+    assert (word(no_main.status), no_main.lost_inflow) == ("islanded", -6)
+    if bypass:
+        assert word(no_valve.status) == "ok"
+        assert_close(no_valve.flow.sel(edge=["main", "by", "p2", "p1"]), np.array([6, 5, -2, 0]), 1e-9)
+    else:
+        assert (word(no_valve.status), no_valve.lost_inflow) == ("islanded", -5)
+
+
+def test_a_reading_on_a_closed_link_shows_in_chi2(tmp_path):
+    (tmp_path / "town.inp").write_text(
+        "[JUNCTIONS]\na 0 5\n[RESERVOIRS]\nr 50\n[PIPES]\nopen r a 100 200 100 0 Open\n"
+        "shut r a 100 200 100 0 Closed\n[OPTIONS]\nUnits LPS\n[END]\n"
+    )
+    (tmp_path / "seen.csv").write_text("kind,at,value,sd\nflow,shut,0.003,0.001\n")
+    pytest.importorskip("epanet_plus")
+    cell = entrosweep.solve("network", network=tmp_path / "town.inp", observations=tmp_path / "seen.csv")
+    assert (word(cell.status), cell.chi2_dof, cell.chi2) == ("ok", 1, pytest.approx(9))
+
+
+def test_text_constants_stack_across_networks(tmp_path):
+    results = entrosweep.run(
+        {"model": "network", "axes": {"network": ["lattice:2x2", "lattice:2x3"]}}, tmp_path
+    )
+    assert (entrosweep.stack(results, "edge_from") != "").sum() == 4 + 7

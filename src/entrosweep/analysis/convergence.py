@@ -181,9 +181,7 @@ def calibration(study: Study) -> xr.Dataset:
             long_name="mean share of flows in their 95% intervals"
         )
     if names := [name for name in ("flow_variance", "flow_variance_maxent") if name in study.outputs]:
-        # Replicates share their variances. Both means go over the edges on which both are finite.
-        shown = study.select({"replicate": study.labels("replicate")[0]} if "replicate" in along else {})
-        data = shown.gather(names)[names]
+        data = study.gather(names)[names]  # both means go over the edges on which both are finite
         means = loaded(data.where(np.isfinite(sum(data.values()))).mean(["edge", *along]))
         for name in names:
             method = "MaxEnt" if name.endswith("maxent") else "Bayes"

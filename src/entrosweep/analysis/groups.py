@@ -74,7 +74,8 @@ def structure_of(node: xr.DataTree) -> dict[str, Any]:
 
 
 def _concat(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
-    padding = {"status": ABSENT, "selected": False}
+    texts = {name: "" for name, values in parts[0].data_vars.items() if values.dtype.kind == "T"}
+    padding = {"status": ABSENT, "selected": False, **texts}
     return xr.concat(
         parts, dim, data_vars="all", coords="minimal", compat="no_conflicts", join="outer", fill_value=padding
     )

@@ -40,9 +40,10 @@ def beta_curve(study: Study) -> xr.Dataset:
     with np.errstate(invalid="ignore", divide="ignore"):
         relative = evidence.values - top
         density = np.exp(relative)
-        area = np.nansum(
-            (density[..., 1:] + density[..., :-1]) / 2 * np.diff(log_beta), axis=-1, keepdims=True
-        )
+        # Each trapezoid reaches back to the last known point, across any excluded beta.
+        last = np.maximum.accumulate(np.where(known, np.arange(len(log_beta)), 0), axis=-1)[..., :-1]
+        means = (density[..., 1:] + np.take_along_axis(density, last, axis=-1)) / 2
+        area = np.nansum(means * (log_beta[1:] - log_beta[last]), axis=-1, keepdims=True)
         log_density = relative - np.log(np.where(area > 0, area, np.nan))
     ends = np.stack([known.argmax(axis=-1), known.shape[-1] - 1 - known[..., ::-1].argmax(axis=-1)], axis=-1)
     end_heights = np.take_along_axis(heights, ends, axis=-1)

@@ -12,7 +12,7 @@ from entrosweep.analysis.study import Study, loaded
 from entrosweep.core.errors import InputError
 from entrosweep.core.status import Status
 
-ROUNDING = 1e-12
+ROUNDING = 1e-9
 """An output whose spread is below this share of its largest value is constant, and has no indices."""
 
 _LONG_NAMES = {

@@ -116,12 +116,10 @@ def query(
     from entrosweep.api import answers
     from entrosweep.cli.answers_output import Printer, print_description
 
+    for kind in (kind for kind, texts in reductions.items() if len(texts) > 1):
+        raise InputError(f"--{kind} is given twice. To pool dimensions, write --{kind} a,b.")
     # click hands the options over in the order in which they were typed.
-    steps = {
-        kind: [dim for text in texts for dim in text.split(",")]
-        for kind, texts in reductions.items()
-        if texts
-    }
+    steps = {kind: texts[0].split(",") for kind, texts in reductions.items() if texts}
     if not variables:
         if where or steps or output or form == "csv":
             raise InputError("Name a variable to query. With the store alone, this command lists them.")

@@ -39,7 +39,6 @@ class Table:
     columns: Mapping[str, Array]
     lines: Array
     """Each row's line in the file, from 1."""
-    has_header: bool
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -112,7 +111,7 @@ def read_table(
         cells = grid.cells[:, [places[column.name] for column in numeric]]
         numbers = parse_numbers(grid, cells, [c.name for c in numeric], [c.blank for c in numeric])
         values |= {column.name: numbers[:, i].copy() for i, column in enumerate(numeric)}
-    return Table(name, values, grid.lines, header is not None)
+    return Table(name, values, grid.lines)
 
 
 def read_matrix(content: bytes, name: str) -> Array:
@@ -218,9 +217,13 @@ def _places(
 
 
 def _resembles(other: str, key: str) -> bool:
-    """A slip of the pen, or our name with units, which we would not convert."""
+    """A slip of the pen, another word for sd, or our name with units, which we would not convert."""
+    stem = re.escape(key.removesuffix("sd").rstrip("_"))
+    spread = rf"({stem}_?)?(sd|std|st_?dev|std_?dev|sigma|err|error|uncertainty)"
     return bool(
-        re.match(rf"{re.escape(key)}_?[(\[]", other) or difflib.get_close_matches(key, [other], 1, 0.86)
+        (key.endswith("sd") and re.fullmatch(spread, other))
+        or re.match(rf"{re.escape(key)}_?[(\[]", other)
+        or difflib.get_close_matches(key, [other], 1, 0.86)
     )
 
 
@@ -276,7 +279,8 @@ def _bare_grid(lines: Lines, layouts: Sequence[Sequence[str]] | None) -> Grid:
 
 def _is_title(cells: Sequence[str]) -> bool:
     """Such as "2024 field campaign", whose first word alone is a number."""
-    return sum(cell.isalpha() and not is_number(cell) for cell in cells) > max(1, len(cells) // 2)
+    words = sum(cell.isalpha() and not is_number(cell) for cell in cells)
+    return words > max(1, len(cells) // 2) and not any("#" in cell for cell in cells)
 
 
 def _places_by_count(grid: Grid, layouts: Sequence[Sequence[str]]) -> dict[str, int]:

@@ -89,7 +89,8 @@ class Lines:
 
     def _rows(self, start: int) -> Iterator[int]:
         for index, line in enumerate(islice(self.text, start, None), start):
-            if line.strip(_BLANK) and not ("#" in line and is_comment(line)):
+            # A lone "" is how a CSV writer saves a missing value in a table of one column.
+            if (line.strip(_BLANK) or line.strip() == '""') and not ("#" in line and is_comment(line)):
                 yield index
 
     def sample(self, start: int, count: int | None = 50) -> list[str]:

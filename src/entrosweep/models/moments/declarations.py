@@ -109,7 +109,11 @@ PARAMETERS = (
         "Intervals of t whose integrals get an estimate and a variance",
     ),
     Parameter(
-        "noise", NonNegative, "a number >= 0", "Standard deviation of the noise added to the data", 0.0
+        "noise",
+        Annotated[float, Field(ge=0, le=0)] | Positive,
+        "0, or a number from 1e-100 to 1e100",
+        "Standard deviation of the noise added to the data",
+        0.0,
     ),
     Parameter(
         "sigma",
@@ -127,7 +131,7 @@ PARAMETERS = (
     ),
     Parameter(
         "replicate",
-        Annotated[int, Field(ge=0)],
+        Annotated[int, Field(ge=0, lt=2**63)],
         "a whole number >= 0",
         "Which draw of the noise",
         0,

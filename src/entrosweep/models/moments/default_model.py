@@ -13,7 +13,7 @@ from entrosweep.moments.grids import Grid
 
 def read_default_model(setup: Setup, grid: Grid, kernel: Array, measurements: Measurements) -> Array:
     source = setup.fixed.get("default_model")
-    if source is None:
+    if source in (None, "flat"):
         shape = 1 / grid.t if setup.fixed["grid"] == "log" else np.ones_like(grid.t)
         shape /= grid.widths @ shape
         return shape * _mass(kernel, grid.widths * shape, measurements)

@@ -57,9 +57,13 @@ class Batch:
         self.lost = None
         if self.world.cut.any() or self.world.closed.any():
             self.lost = out_of_reach(self.graph, self.world.closed, self.world.cut)
-            self.sensor_variance = np.where(
-                self.lost[:, group.sensors.quantity], ABSENT, self.sensor_variance
-            )
+            gone = self.lost
+            if (
+                group.sensors.observations is not None
+            ):  # a real reading counts even where the file says "closed"
+                out = self.actual.outage[:, None] == np.arange(self.graph.edges)
+                gone = out_of_reach(self.graph, out, self.world.cut)
+            self.sensor_variance = np.where(gone[:, group.sensors.quantity], ABSENT, self.sensor_variance)
         self.present = self.sensor_variance < ABSENT
         self.sensed = np.asarray(self.present.any(1))
 

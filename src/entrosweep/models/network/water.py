@@ -11,7 +11,7 @@ from entrosweep.core.model import Array, Cells, Setup
 from entrosweep.core.status import Status
 from entrosweep.inputs.epanet import Hydraulics, Town
 from entrosweep.models.network.conditions import Conditions, Evidence, Perturbations, column, labels_of
-from entrosweep.models.network.linear import graph_of, out_of_reach, side_by_side
+from entrosweep.models.network.linear import graph_of, side_by_side, unstated
 from entrosweep.models.network.sensors import Sensors
 from entrosweep.networks.inference import Solver
 from entrosweep.networks.islands import cut_off
@@ -128,9 +128,8 @@ class Scenario:
         variance = np.concatenate([variance[:split], np.where(holding, 0.0, ABSENT), variance[split:]])
         value = np.concatenate([value[:split], self.quantities(solution)[self.base.held], value[split:]])
         if self.cut.any():
-            variance[
-                out_of_reach(graph, self.closed[None], self.cut[None])[0, graph.quantity[: len(value)]]
-            ] = ABSENT
+            lost = unstated(graph, self.closed[None], self.cut[None], split + len(regulators))
+            variance[lost[0, : len(value)]] = ABSENT
         return Scenarios(resistance[None], solution.offset[None], variance[None], np.arange(2), value[None])
 
     def agrees(self, mean: Array, solution: Hydraulics) -> bool:
