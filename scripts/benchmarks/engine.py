@@ -4,6 +4,7 @@ xyzpy    a million cells of a trivial function, beside batched xyzpy (pip instal
 plan     a billion cells
 scaling  a compute-bound sweep on one worker and on two
 driver   the driver's processor time and memory over 100,000 blocks
+tasks    the same over 6,000 tasks of one block, which keep the driver busy
 """
 
 import shutil
@@ -77,14 +78,14 @@ def scaling(folder: Path) -> None:
     print(f"one worker {one}\ntwo        {two}\n{one.seconds / two.seconds:.2f}x, start-up included")
 
 
-def driver(folder: Path, blocks: int = 100_000) -> None:
-    """One cell a block, and ten blocks a task."""
+def driver(folder: Path, blocks: int = 100_000, each: int = 10) -> None:
+    """One cell a block, and `each` blocks a task."""
     from entrosweep.execution import driver as handing_out
     from entrosweep.execution import study
 
     study.cells_per_block = lambda *_: 1
     handing_out._SHORTEST_TASK = handing_out.LONGEST_TASK
-    handing_out._BLOCK_SECONDS = handing_out.LONGEST_TASK / 10.9
+    handing_out._BLOCK_SECONDS = handing_out.LONGEST_TASK / (each + 0.9)
     process, marks = psutil.Process(), {}
 
     def progress(done: int, total: int) -> None:
@@ -93,8 +94,8 @@ def driver(folder: Path, blocks: int = 100_000) -> None:
 
     sweep = {"model": lambda a, b: a, "axes": {"a": blocks // 100, "b": 100}}
     entrosweep.execute(sweep, folder / "store", workers=16, progress=progress)
-    cost = 10 * (marks[10][1] - marks[1][1]) / (marks[10][0] - marks[1][0])
-    print(f"{blocks:,} blocks: {cost * 100:.2f} ms a block, {cost * 1e3:.1f} ms a task, scheduler included")
+    cost = each * (marks[10][1] - marks[1][1]) / (marks[10][0] - marks[1][0])
+    print(f"{blocks:,}: {cost * 1e3 / each:.2f} ms a block, {cost * 1e3:.1f} ms a task, with the scheduler")
     print("MB at each tenth:", *(f"{megabytes:.0f}" for _, _, megabytes in marks.values()))
     print(
         f"workers busy with tasks of {handing_out.LONGEST_TASK:g} s: {handing_out.LONGEST_TASK / cost:,.0f}"
@@ -102,7 +103,9 @@ def driver(folder: Path, blocks: int = 100_000) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("xyzpy", "plan", "scaling", "driver"):
+    parts = {"xyzpy": xyzpy, "plan": plan, "scaling": scaling, "driver": driver}
+    parts["tasks"] = lambda folder: driver(folder, 6000, 1)
+    for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "functions.py").write_text(FUNCTIONS)
-            {"xyzpy": xyzpy, "plan": plan, "scaling": scaling, "driver": driver}[part](Path(scratch))
+            parts[part](Path(scratch))

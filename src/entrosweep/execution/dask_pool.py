@@ -1,11 +1,11 @@
 """Running tasks through a Dask client."""
 
 import contextlib
+import itertools
 import logging
 import pickle
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -96,6 +96,7 @@ class DaskPool:
         self._remote = remote
         self._family = f"entrosweep-{digest(f'{job.sweep.store} {job.share.index}'.encode())}"
         self.plugin = f"{self._family}-{digest(job.lease.encode())}"
+        self._numbers = itertools.count()
         self._running: dict[Future[Any], Call] = {}
         self._slots, self._checked, self._waiting = 0, 0.0, time.monotonic()
 
@@ -118,7 +119,7 @@ class DaskPool:
         if not calls:
             return
         sent = [replace(call, isolated=True) for call in calls] if self._isolate else list(calls)
-        keys = [f"entrosweep-{uuid.uuid4().hex}" for _ in calls]
+        keys = [(self.plugin, next(self._numbers)) for _ in calls]  # one name, as Dask keeps a record of each
         parcels = [pickle.dumps(call) for call in sent]  # or Dask would search each one for futures
         futures = self._client.map(_execute, parcels, key=keys, plugin=self.plugin)
         for future, call in zip(futures, calls, strict=True):
