@@ -25,7 +25,8 @@ from entrosweep.execution.processes import ONE_THREAD, start_module
 from entrosweep.execution.workspace import Job
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-_SETTINGS = {
+DASK_SETTINGS = {
+    "distributed.admin.low-level-log-length": 0,  # or the last 1,000 messages to each worker stay in memory
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -107,7 +108,7 @@ def local_pool(job: Job, workers: int) -> Iterator[Pool]:
         scratch = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="entrosweep-", ignore_cleanup_errors=True)
         )
-        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(dask.config.set(DASK_SETTINGS))
         for noisy in map(logging.getLogger, ("distributed", "tornado.application")):
             stack.callback(noisy.setLevel, noisy.level)
             noisy.setLevel(logging.CRITICAL)  # killed workers are routine here, and the driver reports
@@ -200,7 +201,7 @@ def _work(orders: _Orders) -> NoReturn:
         threadpool_limits(1)
         np.random.seed()  # or every fork would repeat the same global random numbers
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
-        with dask.config.set(_SETTINGS):
+        with dask.config.set(DASK_SETTINGS):
             asyncio.run(serve())
     except BaseException:
         sys.excepthook(*sys.exc_info())

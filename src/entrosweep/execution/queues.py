@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from entrosweep.core.errors import RunError, import_extra
+from entrosweep.execution.local import DASK_SETTINGS
 from entrosweep.execution.pools import Pool
 from entrosweep.execution.workspace import Job
 from entrosweep.planning.sweep import Queue, Sweep
@@ -128,6 +129,7 @@ def _closing(cluster: Any) -> Iterator[Any]:
 @contextlib.contextmanager
 def queue_pool(queue: Queue, job: Job) -> Iterator[Pool]:
     jobqueue = import_extra("dask_jobqueue", "cluster", "A [cluster] table")
+    import dask.config
     from distributed import Client
 
     from entrosweep.execution.dask_pool import pool_on
@@ -135,6 +137,7 @@ def queue_pool(queue: Queue, job: Job) -> Iterator[Pool]:
     logs = job_folder(job.sweep)
     logs.mkdir(parents=True, exist_ok=True)
     with (
+        dask.config.set(DASK_SETTINGS),
         tempfile.TemporaryDirectory(prefix="keys-", dir=logs) as keys,  # only its owner can read it
         _closing(getattr(jobqueue, _KINDS[queue.kind][0])(**cluster_options(queue, logs, keys))) as cluster,
         Client(cluster, set_as_default=False) as client,
